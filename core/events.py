@@ -1,0 +1,104 @@
+"""What an event may hold, and the batches in which events travel to a store."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import pyarrow as pa
+
+from timebuckets.core.clock import DAY, to_micros
+from timebuckets.core.errors import quote
+
+NO_HOST = "-"
+LONGEST_EVENT = 128
+LONGEST_HOST = 255
+LONGEST_TAG_VALUE = 1024
+MOST_TAGS = 32
+EARLIEST_TIME = to_micros(datetime(1900, 1, 1))
+FURTHEST_AHEAD = DAY
+
+TAG_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+TAG_NAME_RULE = "1 to 64 of the letters A-Z and a-z, digits, '_', '.' and '-'"
+
+SCHEMA = pa.schema(
+    [
+        ("event", pa.string()),
+        ("host", pa.string()),
+        ("time", pa.timestamp("us")),
+        ("value", pa.float64()),
+        ("tags", pa.map_(pa.string(), pa.string())),
+    ]
+)
+
+Row = tuple[str, str, int, float | None, dict[str, str] | None]
+SeriesKey = tuple[str, str]  # host, event
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
+
+
+def _check_length(text: str, longest: int) -> None:
+    """Lengths count UTF-16 units, so that a name that fits here fits SQL Server's nvarchar."""
+    try:
+        length = len(text) if text.isascii() else len(text.encode("utf-16-le")) // 2
+    except UnicodeEncodeError:
+        raise ValueError(f"{quote(text)} is not valid UTF-8; save or send it as UTF-8") from None
+    if length > longest:
+        raise ValueError(f"{quote(text)} is {length:,} long; shorten it to {longest:,}")
+
+
+def clean_name(text: str, longest: int) -> str:
+    name = text.strip()
+    _check_length(name, longest)
+    if _CONTROL.search(name):
+        raise ValueError(f"{quote(name)} has a control character; remove it")
+    return name
+
+
+def check_tag_name(name: str) -> None:
+    if not TAG_NAME.fullmatch(name):
+        raise ValueError(f"{quote(name)} is not a tag name; use {TAG_NAME_RULE}")
+
+
+def check_tag_value(text: str) -> None:
+    _check_length(text, LONGEST_TAG_VALUE)
+    if "\x00" in text:  # PostgreSQL cannot store it
+        raise ValueError(f"{quote(text)} has a NUL character; remove it")
+
+
+@dataclass(slots=True)
+class Batch:
+    """Valid events. A few stay plain rows, since an Arrow table costs more than they do."""
+
+    tables: list[pa.Table] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
+    series: set[SeriesKey] = field(default_factory=set)
+    size: int = 0
+
+    def __len__(self) -> int:
+        return len(self.rows) + sum(map(len, self.tables))
+
+    def extend(self, other: "Batch") -> None:
+        self.tables += other.tables
+        self.rows += other.rows
+        self.series |= other.series
+        self.size += other.size
+
+    @classmethod
+    def from_table(cls, table: pa.Table) -> "Batch":
+        pairs = table.group_by(["host", "event"], use_threads=False).aggregate([]).to_pydict()
+        series = set(zip(pairs["host"], pairs["event"], strict=True))
+        return cls(tables=[table], series=series, size=table.nbytes)
+
+    @classmethod
+    def joined(cls, batches: Iterable["Batch"]) -> "Batch":
+        whole = cls()
+        for batch in batches:
+            whole.extend(batch)
+        return whole
+
+    def to_table(self) -> pa.Table:
+        if not self.rows:
+            return pa.concat_tables(self.tables) if self.tables else SCHEMA.empty_table()
+        from_rows = pa.table(list(zip(*self.rows, strict=True)), schema=SCHEMA)
+        return pa.concat_tables([*self.tables, from_rows])

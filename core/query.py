@@ -1,0 +1,170 @@
+"""A query, read from its parameters."""
+
+import re
+from dataclasses import dataclass
+from fractions import Fraction
+
+from timebuckets.core.clock import find_zone
+from timebuckets.core.errors import bad_parameter, quote, suggest
+from timebuckets.core.events import TAG_NAME, TAG_NAME_RULE
+from timebuckets.core.grid import Calendar
+from timebuckets.core.parameters import Pairs, Parameters
+from timebuckets.core.spans import Bound, parse_bound
+from timebuckets.core.widths import WEEKDAYS, Every, Fold, parse_every
+
+TAG_PREFIX = "tag."
+FORMATS = ("json", "csv", "arrow", "plotly", "html")
+GRAPH_FORMATS = ("plotly", "html")
+CHARTS = ("line", "stacked", "bar", "heatmap")
+
+_PARAMETERS = ("from", "to", "every", "tz", "week_start", "by", "host", "event", "tag.NAME",
+               "stat", "top", "fill", "format", "chart")  # fmt: skip
+_STATS = ("count", "rate", "sum", "mean", "min", "max")
+_PERCENTILE = re.compile(r"p([0-9]{1,3}(?:\.[0-9]{1,4})?)")
+_WEEK_STARTS = tuple(name.lower() for name in WEEKDAYS)
+_WILDCARD = re.compile(r"(?<!\\)\*")
+_TOP_IN_GRAPHS = 20
+_MOST_LABELS = 8
+_MOST_PATTERNS = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Stat:
+    name: str
+    quantile: Fraction | None = None
+
+    @property
+    def counts_events(self) -> bool:
+        return self.name in ("count", "rate")
+
+    @property
+    def is_zero_when_empty(self) -> bool:
+        return self.counts_events or self.name == "sum"
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    """A label must match any pattern. A pattern is the literal parts between its wildcards."""
+
+    label: str
+    patterns: tuple[tuple[str, ...], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    start: Bound | None
+    end: Bound
+    every: Every
+    calendar: Calendar
+    by: tuple[str, ...]
+    filters: tuple[Filter, ...]
+    stat: Stat
+    top: int | None
+    fills_empty: bool
+    format: str
+    chart: str
+
+
+def tag_of(label: str) -> str | None:
+    """The tag that a label names; None for `host` and `event`."""
+    return label.removeprefix(TAG_PREFIX) if label.startswith(TAG_PREFIX) else None
+
+
+def parse_query(pairs: Pairs, now: int) -> Query:
+    given = Parameters(pairs)
+    Parameters(pair for pair in pairs if tag_of(pair[0]) is None).refuse_unknown(_PARAMETERS)
+    calendar = Calendar(
+        find_zone(given.text("tz", "UTC"), "tz"),
+        _WEEK_STARTS.index(given.choice("week_start", _WEEK_STARTS) or "monday"),
+    )
+    start = given.one("from")
+    every = parse_every(given.text("every", "auto"))
+    output = given.choice("format", FORMATS) or "json"
+    return Query(
+        start=None if start is None else parse_bound("from", start, calendar, now),
+        end=parse_bound("to", given.text("to", "now"), calendar, now),
+        every=every,
+        calendar=calendar,
+        by=_parse_by(",".join(given.many("by") or ["host"])),
+        filters=_parse_filters(given),
+        stat=_parse_stat(given.text("stat", "count")),
+        top=_parse_top(given.one("top"), output),
+        fills_empty=given.choice("fill", ("zero", "none")) != "none",
+        format=output,
+        chart=given.choice("chart", CHARTS) or _suitable_chart(every),
+    )
+
+
+def _check_label(parameter: str, label: str) -> None:
+    tag = tag_of(label)
+    if tag is None and label not in ("host", "event"):
+        raise bad_parameter(
+            parameter,
+            f"{quote(label)} is not a label{suggest(label, ('host', 'event', 'none'))}; "
+            "use host, event and tag.NAME with commas between them, or none alone",
+        )
+    if tag is not None and not TAG_NAME.fullmatch(tag):
+        raise bad_parameter(parameter, f"{quote(tag)} is not a tag name; use {TAG_NAME_RULE}")
+
+
+def _parse_by(text: str) -> tuple[str, ...]:
+    if text.strip() == "none":
+        return ()
+    labels = tuple(dict.fromkeys(label.strip() for label in text.split(",")))
+    if len(labels) > _MOST_LABELS:
+        raise bad_parameter("by", f"names {len(labels)} labels; use at most {_MOST_LABELS}")
+    for label in labels:
+        _check_label("by", label)
+    return labels
+
+
+def _parse_filters(given: Parameters) -> tuple[Filter, ...]:
+    labels = [name for name in given.names() if name in ("host", "event") or "." in name]
+    if sum(len(given.many(label)) for label in labels) > _MOST_PATTERNS:
+        raise bad_parameter(labels[0], f"over {_MOST_PATTERNS:,} filter values; use a * wildcard")
+    for label in labels:
+        _check_label(label, label)
+    return tuple(
+        Filter(label, tuple(_parse_pattern(label, text) for text in given.many(label)))
+        for label in labels
+    )
+
+
+def _parse_pattern(label: str, text: str) -> tuple[str, ...]:
+    if tag_of(label) is None:
+        text = text.strip()
+        if not text:
+            raise bad_parameter(label, "is empty; give a name, or leave it out to match all")
+    if re.search("[\x00\ud800-\udfff]", text):
+        raise bad_parameter(label, f"{quote(text)} is not valid text; write it in UTF-8")
+    return tuple(part.replace("\\*", "*") for part in _WILDCARD.split(text))
+
+
+def _parse_stat(text: str) -> Stat:
+    if text in _STATS:
+        return Stat(text)
+    match = _PERCENTILE.fullmatch(text)
+    if not match or Fraction(match[1]) > 100:
+        hint = " (did you mean 'mean'?)" if text in ("avg", "average") else suggest(text, _STATS)
+        raise bad_parameter(
+            "stat",
+            f"{quote(text)} is not a stat{hint}; use {', '.join(_STATS)}, "
+            "or a percentile from p0 to p100 such as p99.9",
+        )
+    return Stat(text, Fraction(match[1]) / 100)
+
+
+def _parse_top(text: str | None, output: str) -> int | None:
+    if text is None:
+        return _TOP_IN_GRAPHS if output in GRAPH_FORMATS else None
+    if text == "all":
+        return None
+    if not re.fullmatch("[0-9]{1,9}", text) or not int(text):
+        raise bad_parameter("top", f"{quote(text)} is not a count; use a number from 1 up, or all")
+    return int(text)
+
+
+def _suitable_chart(every: Every) -> str:
+    if isinstance(every, Fold):
+        return "heatmap" if every.has_weekday and every.has_hour else "bar"
+    return "bar" if every == "all" else "line"
