@@ -1,0 +1,1 @@
+"""The stores. All SQL lives in this package."""

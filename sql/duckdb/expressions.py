@@ -1,0 +1,87 @@
+"""SQL for labels, filters and bucket numbers. Users' text only ever goes in as a parameter."""
+
+import re
+from collections.abc import Sequence
+from math import gcd
+
+from timebuckets.core.grid import Grid, Run
+from timebuckets.core.query import Filter, tag_of
+from timebuckets.sql.plan import SLOT_ORIGIN, Piece
+
+
+class Bindings:
+    """The parameters of one statement."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, str] = {}
+
+    def bind(self, text: str) -> str:
+        name = f"p{len(self.values)}"
+        self.values[name] = text
+        return f"${name}"
+
+    def label(self, label: str) -> str:
+        tag = tag_of(label)
+        if tag is None:
+            return {"host": "Host", "event": "Event"}[label]
+        return f"Tags[{self.bind(tag)}]"
+
+    def condition(self, filters: Sequence[Filter]) -> str:
+        return " AND ".join(f"({self._any_of(each)})" for each in filters) or "true"
+
+    def _any_of(self, wanted: Filter) -> str:
+        column = self.label(wanted.label)
+        names = [self.bind(parts[0]) for parts in wanted.patterns if len(parts) == 1]
+        tests = [f"{column} IN ({', '.join(names)})"] if names else []
+        for parts in wanted.patterns:
+            if len(parts) > 1:
+                tests.append(f"regexp_full_match({column}, {self.bind(_as_regex(parts))})")
+        return " OR ".join(tests)
+
+
+def _as_regex(parts: Sequence[str]) -> str:
+    # LIKE backtracks, so a pattern with many wildcards could run for hours; RE2 does not.
+    literals = (re.sub(r"([\\.+*?()|\[\]{}^$])", r"\\\1", part) for part in parts)
+    return "(?s)" + ".*".join(literals)
+
+
+def piece_condition(piece: Piece, watermark: int) -> str:
+    if piece.tier is None:
+        condition = (
+            f"DateTime >= make_timestamp({piece.start}::BIGINT) "
+            f"AND DateTime < make_timestamp({piece.end}::BIGINT)"
+        )
+        return f"Batch > {watermark} AND {condition}" if piece.unsummarized_only else condition
+    condition = f"Slot >= {piece.tier.slot(piece.start)} AND Slot < {piece.tier.slot(piece.end)}"
+    if piece.hours is None:
+        return condition
+    others = set(range(24)) - piece.hours
+    if len(others) < len(piece.hours):
+        return condition + "".join(f" AND HH <> {hour}" for hour in sorted(others))
+    return f"{condition} AND HH IN ({', '.join(map(str, sorted(piece.hours)))})"
+
+
+def bucket_number(grid: Grid, piece: Piece) -> str:
+    runs = grid.runs_within(piece.start, piece.end)
+    if piece.tier is None:
+        number = _search_runs(runs, "epoch_us(DateTime)", origin=0, unit=1)
+    else:
+        number = _search_runs(runs, "Slot", SLOT_ORIGIN, piece.tier.width)
+    return f"({number}) % {grid.cycle}" if grid.cycle else number
+
+
+def _search_runs(runs: Sequence[Run], column: str, origin: int, unit: int) -> str:
+    """A binary search for the run, and a division within it. `column` counts units from origin."""
+    if len(runs) > 1:
+        middle = len(runs) // 2
+        boundary = -((origin - runs[middle].start) // unit)
+        earlier = _search_runs(runs[:middle], column, origin, unit)
+        later = _search_runs(runs[middle:], column, origin, unit)
+        return f"CASE WHEN {column} < {boundary} THEN {earlier} ELSE {later} END"
+    [run] = runs
+    if run.buckets == 1:
+        return str(run.number)
+    common = gcd(unit, run.width)
+    scaled = column if common == unit else f"{column}::BIGINT * {unit // common}"
+    start = -((origin - run.start) // common)
+    return f"({scaled} - ({start})) // {run.width // common} + {run.number}"

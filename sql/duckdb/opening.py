@@ -1,0 +1,76 @@
+"""Opening a database file, and bringing its schema up to date."""
+
+import re
+from pathlib import Path
+
+import duckdb
+
+from timebuckets.core import clock
+from timebuckets.core.errors import StoreError
+from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, scalar, transaction
+from timebuckets.sql.scripts import load_migrations, pending_migrations
+from timebuckets.sql.store import Access, StoreOptions
+
+MIGRATIONS = load_migrations("timebuckets.sql.duckdb")
+
+
+def connect(path: Path, options: StoreOptions, *, read_only: bool) -> Cursor:
+    # Without the prefix, DuckDB opens a CSV or Parquet path as a database in memory.
+    return duckdb.connect(
+        f"duckdb:{path}",
+        read_only=read_only,
+        config={
+            "memory_limit": f"{options.memory_bytes}B",
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+        },
+    )
+
+
+def open_migrated(path: Path, access: Access, options: StoreOptions) -> Cursor:
+    try:
+        return _open_migrated(path, access, options)
+    except duckdb.Error as error:
+        raise _explain(path, str(error)) from error
+
+
+def _open_migrated(path: Path, access: Access, options: StoreOptions) -> Cursor:
+    version = 0
+    if path.exists():
+        # Opening to write could replay the log into a file that is then refused.
+        with connect(path, options, read_only=True) as probe:
+            if scalar(probe, STATEMENTS["has_journal"]):
+                version = scalar(probe, STATEMENTS["schema_version"])
+    pending = pending_migrations(MIGRATIONS, version, access, str(path))
+    connection = connect(path, options, read_only=access == "read")
+    if not pending:
+        return connection
+    try:
+        with transaction(connection):
+            connection.execute(STATEMENTS["create_journal"])
+            for migration in pending:
+                connection.execute(migration.script)
+                connection.execute(
+                    STATEMENTS["record_migration"],
+                    {"version": migration.number, "name": migration.name, "now": clock.now()},
+                )
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def _explain(path: Path, message: str) -> StoreError:
+    if re.search("set lock|already open|another process|different configuration", message):
+        process = re.search(r"\(PID \d+\)", message)
+        holder = f"another process {process[0]}" if process else "another process"
+        return StoreError(
+            f"{path} is in use by {holder}. One process at a time can open it: wait for that one, "
+            "or run timebuckets serve, which other commands then go through",
+            code="database_locked",
+        )
+    if "not a valid DuckDB" in message:
+        return StoreError(
+            f"{path} is not a database; give --db another path", code="not_a_database"
+        )
+    return StoreError(f"cannot open {path}: {message}")

@@ -1,0 +1,38 @@
+"""Small helpers for work on one DuckDB cursor."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from timebuckets.sql.scripts import load_statements
+
+Cursor = duckdb.DuckDBPyConnection
+
+STATEMENTS = load_statements("timebuckets.sql.duckdb", "statements.sql")
+
+
+def scalar(cursor: Cursor, statement: str, **parameters: object) -> Any:
+    # fetchone() would leave the result, and so the transaction, open.
+    return cursor.execute(statement, parameters).fetchall()[0][0]
+
+
+@contextmanager
+def transaction(cursor: Cursor) -> Iterator[None]:
+    cursor.begin()
+    try:
+        yield
+    except BaseException:
+        with suppress(duckdb.Error):
+            cursor.rollback()
+        raise
+    cursor.commit()
+
+
+def run_with_table(cursor: Cursor, statement: str, table: pa.Table) -> Cursor:
+    """Run a statement that reads `table` under the name `given`."""
+    # DuckDB finds this local by name. That takes half the time of register() and unregister().
+    given = table.__arrow_c_stream__()  # noqa: F841
+    return cursor.execute(statement)

@@ -1,0 +1,111 @@
+-- name: next_watermark
+SELECT max(Batch), count(*) FROM (
+    SELECT Batch FROM TimedEvent WHERE Batch > $watermark AND Batch < 9223372036854775807
+    LIMIT $rows
+);
+
+-- name: gather
+CREATE OR REPLACE TEMP TABLE Gathered AS
+SELECT ((epoch_us(DateTime) - ({origin})) // {width})::INTEGER AS Slot, Host, Event,
+       count(*) AS Events, count(Value) AS Valued, coalesce(sum(Value), 0) AS Total,
+       min(Value) AS Smallest, max(Value) AS Largest,
+       min(DateTime) AS FirstTime, max(DateTime) AS LastTime
+FROM TimedEvent WHERE Batch > {after} AND Batch <= {upto}
+GROUP BY ALL;
+
+-- name: gathered_slots
+SELECT min(Slot), max(Slot) FROM Gathered;
+
+-- name: extend_tier
+CREATE OR REPLACE TEMP TABLE Delta AS
+SELECT Slot // {quarters} AS Slot, Host, Event, sum(Events)::BIGINT AS Events,
+       sum(Valued)::BIGINT AS Valued, sum(Total) AS Total,
+       min(Smallest) AS Smallest, max(Largest) AS Largest
+FROM Gathered GROUP BY ALL;
+
+UPDATE {table} AS old
+SET Events = old.Events + Delta.Events, Valued = old.Valued + Delta.Valued,
+    Total = old.Total + Delta.Total, Smallest = least(old.Smallest, Delta.Smallest),
+    Largest = greatest(old.Largest, Delta.Largest)
+FROM Delta
+WHERE old.Slot BETWEEN {first} AND {last}
+  AND old.Slot = Delta.Slot AND old.Host = Delta.Host AND old.Event = Delta.Event;
+
+-- Not a MERGE: new rows must go in by time, so that min/max zones can skip them.
+INSERT INTO {table}
+SELECT Slot, Slot * {quarters} // 4 % 24, Host, Event, Events, Valued, Total, Smallest, Largest
+FROM Delta ANTI JOIN (SELECT * FROM {table} WHERE Slot BETWEEN {first} AND {last})
+USING (Slot, Host, Event)
+ORDER BY Slot, Host, Event;
+
+-- name: extend_catalog
+MERGE INTO SeriesSummary AS old
+USING (
+    SELECT Host, Event, min(FirstTime) AS FirstTime, max(LastTime) AS LastTime
+    FROM Gathered GROUP BY ALL
+) AS new USING (Host, Event)
+WHEN MATCHED THEN UPDATE SET FirstTime = least(old.FirstTime, new.FirstTime),
+                             LastTime = greatest(old.LastTime, new.LastTime)
+WHEN NOT MATCHED THEN INSERT;
+
+MERGE INTO TagSummary AS old
+USING (
+    SELECT Tag, min(DateTime) AS FirstTime, max(DateTime) AS LastTime
+    FROM (
+        SELECT unnest(map_keys(Tags)) AS Tag, DateTime FROM TimedEvent
+        WHERE Batch > {after} AND Batch <= {upto}
+    ) GROUP BY Tag
+) AS new USING (Tag)
+WHEN MATCHED THEN UPDATE SET FirstTime = least(old.FirstTime, new.FirstTime),
+                             LastTime = greatest(old.LastTime, new.LastTime)
+WHEN NOT MATCHED THEN INSERT;
+
+UPDATE SummaryWatermark SET Batch = {upto};
+DROP TABLE Gathered;
+DROP TABLE Delta;
+
+-- name: clear
+DELETE FROM QuarterHourSummary;
+DELETE FROM HourSummary;
+DELETE FROM DaySummary;
+DELETE FROM SeriesSummary;
+DELETE FROM TagSummary;
+UPDATE SummaryWatermark SET Batch = 0;
+
+-- name: count_events
+SELECT count(*) FROM TimedEvent;
+
+-- name: compare_tier
+WITH expected AS (
+    SELECT (epoch_us(DateTime) - ({origin})) // {width} AS Slot, Host, Event,
+           count(*) AS Events, count(Value) AS Valued, coalesce(sum(Value), 0) AS Total,
+           min(Value) AS Smallest, max(Value) AS Largest
+    FROM TimedEvent WHERE Batch <= {watermark} GROUP BY ALL
+), stored AS (
+    SELECT Slot, Host, Event, sum(Events) AS Events, sum(Valued) AS Valued, sum(Total) AS Total,
+           min(Smallest) AS Smallest, max(Largest) AS Largest,
+           bool_and(HH = Slot * {quarters} // 4 % 24) AS HasRightHour
+    FROM {table} GROUP BY ALL
+)
+SELECT count(*) FROM expected AS e FULL JOIN stored AS s USING (Slot, Host, Event)
+WHERE e.Events IS DISTINCT FROM s.Events OR e.Valued IS DISTINCT FROM s.Valued
+   OR e.Smallest IS DISTINCT FROM s.Smallest OR e.Largest IS DISTINCT FROM s.Largest
+   OR NOT s.HasRightHour
+   -- Sums taken in another order differ by rounding, and may overflow differently.
+   OR (e.Total <> s.Total AND NOT isinf(e.Valued * greatest(abs(e.Smallest), abs(e.Largest)))
+       AND abs(e.Total - s.Total) > 1e-9 * e.Valued * greatest(abs(e.Smallest), abs(e.Largest)));
+
+-- name: compare_series
+SELECT count(*) FROM (
+    SELECT Host, Event, min(DateTime) AS FirstTime, max(DateTime) AS LastTime
+    FROM TimedEvent WHERE Batch <= {watermark} GROUP BY ALL
+) AS e FULL JOIN SeriesSummary AS s USING (Host, Event)
+WHERE e.FirstTime IS DISTINCT FROM s.FirstTime OR e.LastTime IS DISTINCT FROM s.LastTime;
+
+-- name: compare_tags
+SELECT count(*) FROM (
+    SELECT Tag, min(DateTime) AS FirstTime, max(DateTime) AS LastTime
+    FROM (SELECT unnest(map_keys(Tags)) AS Tag, DateTime FROM TimedEvent WHERE Batch <= {watermark})
+    GROUP BY Tag
+) AS e FULL JOIN TagSummary AS s USING (Tag)
+WHERE e.FirstTime IS DISTINCT FROM s.FirstTime OR e.LastTime IS DISTINCT FROM s.LastTime;

@@ -1,0 +1,88 @@
+"""Storing batches. Batch numbers rise in commit order, which the watermark relies on."""
+
+from collections.abc import Collection, Sequence
+
+import duckdb
+import pyarrow as pa
+
+from timebuckets.core import clock
+from timebuckets.core.errors import TimedOutError
+from timebuckets.core.events import Batch
+from timebuckets.sql.duckdb.engine import Engine
+from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, run_with_table, scalar, transaction
+from timebuckets.sql.duckdb.summaries import ROWS_PER_STEP
+from timebuckets.sql.store import Receipt
+
+# A smaller batch lands inside one min/max zone, where order gains nothing.
+_WORTH_SORTING = 50_000
+_RECEIPT_SCHEMA = pa.schema(
+    [
+        ("key", pa.binary()),
+        ("fingerprint", pa.binary()),
+        ("answer", pa.string()),
+        ("expires", pa.timestamp("us")),
+    ]
+)
+
+
+def number_foreign_rows(cursor: Cursor) -> int:
+    """Give batch numbers to rows that other writers added, and return the highest in use."""
+    watermark = scalar(cursor, STATEMENTS["watermark"])
+    newest: int = scalar(cursor, STATEMENTS["newest_batch"], watermark=watermark)
+    numbering = STATEMENTS["number_foreign_rows"]
+    if scalar(cursor, numbering, newest=newest, rows_per_batch=ROWS_PER_STEP):
+        newest = scalar(cursor, STATEMENTS["newest_batch"], watermark=watermark)
+    return newest
+
+
+def find_receipts(cursor: Cursor, keys: Collection[bytes]) -> dict[bytes, Receipt]:
+    wanted = pa.table({"key": pa.array(list(keys), pa.binary())})
+    statement = STATEMENTS["find_receipts"].format(now=clock.now())
+    return {row[0]: Receipt(*row) for row in run_with_table(cursor, statement, wanted).fetchall()}
+
+
+class Writer:
+    """Runs on the engine's one writing thread."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self.newest_batch = 0
+
+    def append(self, batch: Batch, receipts: Sequence[Receipt]) -> None:
+        events = batch.to_table()
+        began = False
+        try:
+            with self._engine.cursor() as cursor:
+                self.newest_batch += 1
+                number, began = self.newest_batch, True
+                _insert(cursor, number, events, receipts)
+        except duckdb.Error:
+            # A commit can reach the log and still fail, in the checkpoint that follows it.
+            if not (began and self._was_stored(number, receipts)):
+                raise
+
+    def _was_stored(self, number: int, receipts: Sequence[Receipt]) -> bool:
+        try:
+            with self._engine.cursor() as cursor:
+                if receipts:
+                    return bool(find_receipts(cursor, [receipts[0].key]))
+                return bool(scalar(cursor, STATEMENTS["count_batch"], batch=number))
+        except duckdb.Error as error:
+            raise TimedOutError(
+                "the database failed during the commit, and its outcome is unknown; "
+                "send the request again with the same Idempotency-Key",
+                code="commit_unknown",
+            ) from error
+
+
+def _insert(cursor: Cursor, number: int, events: pa.Table, receipts: Sequence[Receipt]) -> None:
+    order = "ORDER BY time" if events.num_rows >= _WORTH_SORTING else ""
+    insert_events = STATEMENTS["insert_events"].format(batch=number, order=order)
+    if not receipts:
+        run_with_table(cursor, insert_events, events).fetchall()
+        return
+    rows = [(each.key, each.fingerprint, each.answer, each.expires) for each in receipts]
+    table = pa.table(list(zip(*rows, strict=True)), schema=_RECEIPT_SCHEMA)
+    with transaction(cursor):
+        run_with_table(cursor, insert_events, events).fetchall()
+        run_with_table(cursor, STATEMENTS["insert_receipts"], table).fetchall()

@@ -1,0 +1,100 @@
+"""What every event store offers. Summaries and plans are private to each."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
+
+from timebuckets.core.backend import CheckReport
+from timebuckets.core.events import Batch, SeriesKey
+from timebuckets.core.grid import Grid
+from timebuckets.core.query import Filter, Stat
+from timebuckets.core.result import Cells, Series
+
+# Each level may do all that the one before may: "write" creates a store, "upgrade" migrates one.
+Access = Literal["read", "update", "write", "upgrade"]
+
+
+@dataclass(frozen=True, slots=True)
+class StoreOptions:
+    summaries: bool = True
+    memory_bytes: int = 512 * 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """The answer given under an idempotency key. `key` and `fingerprint` are 16-byte digests."""
+
+    key: bytes
+    fingerprint: bytes
+    answer: str
+    expires: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Aggregation:
+    start: int
+    end: int
+    grid: Grid
+    by: tuple[str, ...]
+    filters: tuple[Filter, ...]
+    stat: Stat
+    top: int | None
+    most_series: int
+    most_cells: int
+
+
+class TooManySeriesError(Exception):
+    """An aggregation would pass its `most_series`."""
+
+
+class TooManyCellsError(Exception):
+    """An aggregation would pass its `most_cells`."""
+
+
+class Sighting(NamedTuple):
+    name: str
+    first: int
+    last: int
+
+
+@dataclass(frozen=True, slots=True)
+class Catalog:
+    hosts: list[Sighting]
+    events: list[Sighting]
+    tags: list[Sighting]
+
+
+class EventStore(Protocol):
+    async def append(self, batch: Batch, receipts: Sequence[Receipt] = ()) -> None:
+        """Durably store all of the events and receipts, or none.
+
+        After any error but TimedOutError, whose outcome is unknown, nothing was stored.
+        """
+
+    async def receipts(self, keys: Collection[bytes]) -> dict[bytes, Receipt]:
+        """The unexpired receipts among these keys."""
+
+    async def series_keys(self) -> set[SeriesKey]:
+        """Every host-and-event pair in the store."""
+
+    async def aggregate(self, request: Aggregation) -> tuple[list[Series], Cells]:
+        """One snapshot's series, by name with the rest last, and their cells.
+
+        For `rate` the cells hold counts. Cancelling the call cancels the work in the database.
+        """
+
+    async def extent(self, filters: Sequence[Filter]) -> tuple[int, int] | None:
+        """The times of the first and last events that match."""
+
+    async def series(self, most: int) -> Catalog:
+        """Up to `most` names of each kind, in order."""
+
+    async def maintain(self) -> bool:
+        """Do one bounded step of background work, and say whether more is waiting."""
+
+    async def check(self, *, repair: bool) -> CheckReport: ...
+
+    async def ping(self) -> None:
+        """Raise UnavailableError unless the database answers."""
+
+    async def close(self) -> None: ...
