@@ -1,0 +1,1 @@
+"""Reading events from requests and files, and committing them in groups."""

@@ -1,0 +1,159 @@
+"""Group commit: while one transaction commits, the next gathers. No timer delays a lone event."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from timebuckets.core.errors import (
+    InvalidInputError,
+    KeyReusedError,
+    StoreError,
+    TimebucketsError,
+    UnavailableError,
+    setting_hint,
+)
+from timebuckets.core.events import Batch, SeriesKey
+from timebuckets.sql.store import EventStore, Receipt
+
+log = logging.getLogger(__name__)
+
+_GROUP_BYTES = 32 * 2**20
+
+
+@dataclass(slots=True)
+class _Submission:
+    batch: Batch
+    answer: str
+    receipt: Receipt | None
+    outcome: asyncio.Future[str]
+
+
+def too_many_series(most: int) -> InvalidInputError:
+    return InvalidInputError(
+        f"these events would take the store past {most:,} host-and-event pairs; keep values that "
+        f"vary without end, such as ids, in tags, or raise {setting_hint('max_series')}",
+        code="too_many_series",
+    )
+
+
+def repeat_answer(first: Receipt, fingerprint: bytes) -> str:
+    if first.fingerprint != fingerprint:
+        raise KeyReusedError(
+            "this Idempotency-Key was used with another body or other parameters; "
+            "use a new key for each new request"
+        )
+    return first.answer
+
+
+class Batcher:
+    def __init__(self, store: EventStore, most_series: int) -> None:
+        self._store = store
+        self._most_series = most_series
+        self._known_series: set[SeriesKey] | None = None
+        self._waiting: deque[_Submission] = deque()  # bounded by its senders' reservations
+        self._worker: asyncio.Task[None] | None = None
+
+    def submit(self, batch: Batch, answer: str, receipt: Receipt | None) -> asyncio.Future[str]:
+        """Resolves after the commit: to `answer`, or for a repeated key to the first answer."""
+        outcome: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._waiting.append(_Submission(batch, answer, receipt, outcome))
+        if self._worker is None or self._worker.done():
+            self._worker = asyncio.create_task(self._commit_all())
+        return outcome
+
+    async def check_room(self, series: Collection[SeriesKey]) -> None:
+        known = await self._store.series_keys()
+        if not known.issuperset(series) and len(known.union(series)) > self._most_series:
+            raise too_many_series(self._most_series)
+
+    async def drain(self) -> None:
+        if self._worker is not None:
+            await self._worker
+
+    async def _commit_all(self) -> None:
+        while self._waiting:
+            await self._commit_or_fail(self._take_group())
+
+    def _take_group(self) -> list[_Submission]:
+        group: list[_Submission] = []
+        repeats: list[_Submission] = []
+        keys: set[bytes] = set()
+        size = 0
+        while self._waiting and size < _GROUP_BYTES:
+            submission = self._waiting.popleft()
+            if submission.receipt:
+                if submission.receipt.key in keys:
+                    repeats.append(submission)  # it waits to see how the first one ends
+                    continue
+                keys.add(submission.receipt.key)
+            group.append(submission)
+            size += submission.batch.size
+        self._waiting.extendleft(reversed(repeats))
+        return group
+
+    async def _commit_or_fail(self, group: Sequence[_Submission]) -> None:
+        try:
+            await self._commit(group)
+        except TimebucketsError as error:
+            self._known_series = None
+            log.warning("A commit failed: %s", error)
+            for submission in _undecided(group):
+                submission.outcome.set_exception(error)
+        except Exception as error:
+            undecided = _undecided(group)
+            if len(undecided) > 1:
+                # The cause may lie in one sender's events, which must not fail the others'.
+                for submission in undecided:
+                    await self._commit_or_fail([submission])
+                return
+            log.exception("The store refused a batch")
+            for submission in undecided:
+                submission.outcome.set_exception(StoreError(f"nothing was stored: {error}"))
+
+    async def _commit(self, group: Sequence[_Submission]) -> None:
+        await self._answer_repeats(group)
+        if self._known_series is None:
+            self._known_series = await self._store.series_keys()
+        new_series = self._admit_series(_undecided(group), self._known_series)
+        admitted = _undecided(group)
+        batch = Batch.joined(submission.batch for submission in admitted)
+        receipts = [submission.receipt for submission in admitted if submission.receipt]
+        if batch or receipts:
+            await self._store.append(batch, receipts)
+        self._known_series |= new_series
+        for submission in _undecided(admitted):
+            submission.outcome.set_result(submission.answer)
+
+    async def _answer_repeats(self, group: Sequence[_Submission]) -> None:
+        keys = [submission.receipt.key for submission in group if submission.receipt]
+        if not keys:
+            return
+        earlier = await self._store.receipts(keys)
+        for submission in _undecided(group):
+            if submission.receipt and (first := earlier.get(submission.receipt.key)):
+                try:
+                    answer = repeat_answer(first, submission.receipt.fingerprint)
+                except KeyReusedError as error:
+                    submission.outcome.set_exception(error)
+                else:
+                    submission.outcome.set_result(answer)
+
+    def _admit_series(self, group: Sequence[_Submission], known: set[SeriesKey]) -> set[SeriesKey]:
+        admitted: set[SeriesKey] = set()
+        for submission in group:
+            if new := submission.batch.series - known - admitted:
+                if len(known) + len(admitted) + len(new) > self._most_series:
+                    submission.outcome.set_exception(too_many_series(self._most_series))
+                else:
+                    admitted |= new
+        return admitted
+
+
+def _undecided(group: Sequence[_Submission]) -> list[_Submission]:
+    return [submission for submission in group if not submission.outcome.done()]
+
+
+def shutting_down() -> UnavailableError:
+    return UnavailableError("the service is stopping; send this again", code="shutting_down")

@@ -1,0 +1,193 @@
+"""JSON objects, arrays and NDJSON.
+
+A block is decoded in one call. Only one that fails is taken apart, to name each bad record.
+"""
+
+import codecs
+import io
+import re
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import IO, Any
+
+import msgspec
+
+from timebuckets.ingest.mapping import ROLES, Mapping
+from timebuckets.ingest.records import (
+    BLOCK_BYTES,
+    LONGEST_RECORD,
+    Block,
+    Column,
+    Faults,
+    Number,
+    block_of_objects,
+    record_too_long,
+    unreadable,
+)
+
+
+class _Event(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    event: str | None = None
+    host: str | None = None
+    time: Any = None
+    value: float | None = None
+    tags: dict[str, Any] | None = None
+
+
+_EVENTS = msgspec.json.Decoder(list[_Event], float_hook=Number)
+_EVENT = msgspec.json.Decoder(_Event, float_hook=Number)
+_ANY = msgspec.json.Decoder(float_hook=Number)
+_UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+_NOT_SPACE = re.compile(rb"\S")
+_BETWEEN_OBJECTS = re.compile(rb"\}\s*+,(?=\s*+\{)")
+_STRUCTURE = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[][{},]', re.DOTALL)
+
+LineFinder = Callable[[int], int | None]
+
+
+def read_body(body: bytes, mapping: Mapping) -> Iterator[Block]:
+    body = body.removeprefix(codecs.BOM_UTF8).rstrip()
+    first = _NOT_SPACE.search(body)
+    if first is None:
+        raise unreadable(None, 'the body is empty; send an event such as {"event": "Received"}')
+    if first[0] == b"[":
+        return _read_array(body, first.end(), mapping)
+    if len(body) <= LONGEST_RECORD:
+        line = body.count(b"\n", 0, first.start()) + 1
+        block = _decode(lambda decoder: [decoder.decode(body)], _EVENT, mapping, lambda _: line)
+        if block:
+            return iter([block])
+    return read_lines(io.BytesIO(body), mapping)
+
+
+def read_lines(stream: IO[bytes], mapping: Mapping) -> Iterator[Block]:
+    line = 1
+    while text := stream.read(BLOCK_BYTES):
+        text += stream.readline(LONGEST_RECORD + 1)
+        if len(text) - text.rfind(b"\n", 0, -1) > LONGEST_RECORD + 2:
+            raise record_too_long(line + text.count(b"\n", 0, -1))
+        text = text.removeprefix(codecs.BOM_UTF8) if line == 1 else text
+        lines = text.count(b"\n") + (not text.endswith(b"\n"))
+        yield _block_of_lines(text, range(line, line + lines), mapping)
+        line += lines
+
+
+def _block_of_lines(text: bytes, numbers: range, mapping: Mapping) -> Block:
+    block = _decode(
+        lambda decoder: decoder.decode_lines(text), _EVENT, mapping, numbers.__getitem__
+    )
+    if block and block.size == len(numbers):
+        return block
+    lines = zip(numbers, text.split(b"\n"), strict=False)
+    filled = {number: line for number, line in lines if line.strip()}
+    return _decode_each(list(filled.values()), mapping, list(filled).__getitem__)
+
+
+def _read_array(body: bytes, start: int, mapping: Mapping) -> Iterator[Block]:
+    position: int | None = start
+    while position is not None:
+        block, position = _next_array_block(body, position, mapping)
+        yield block
+
+
+def _next_array_block(body: bytes, start: int, mapping: Mapping) -> tuple[Block, int | None]:
+    @cache
+    def lines() -> list[int]:
+        found, line, previous = [], 1, 0
+        for since, _ in _elements(body, start, block.size):
+            first = _NOT_SPACE.search(body, since)
+            begins = first.start() if first else since
+            line, previous = line + body.count(b"\n", previous, begins), begins
+            found.append(line)
+        return found
+
+    def line_of(position: int) -> int:
+        return lines()[position]
+
+    # A guessed cut is right if what lies before it is a whole array.
+    if len(body) - start <= 2 * BLOCK_BYTES:
+        text, following = b"[" + body[start:], None
+    elif cut := _BETWEEN_OBJECTS.search(body, start + BLOCK_BYTES, start + 2 * BLOCK_BYTES):
+        text, following = b"[" + body[start : cut.start()] + b"}]", cut.end()
+    else:
+        text, following = b"", None
+    if guessed := _decode(lambda decoder: decoder.decode(text), _EVENTS, mapping, line_of):
+        block = guessed
+        return block, following
+    elements = []
+    for since, until in _elements(body, start, BLOCK_BYTES):
+        elements.append(body[since:until])
+        following = until + 1 if body[until] == ord(",") else None
+        if until - start > BLOCK_BYTES:
+            break
+    block = _decode_each(elements, mapping, line_of)
+    return block, following
+
+
+def _elements(body: bytes, start: int, most: int) -> Iterator[tuple[int, int]]:
+    """The bounds of an array's next elements, found without decoding them."""
+    depth = 0
+    for token in _STRUCTURE.finditer(body, start):
+        if token.start() - start > LONGEST_RECORD:
+            raise record_too_long(body.count(b"\n", 0, start) + 1)
+        mark = body[token.start()]
+        if mark in b"[{":
+            depth += 1
+        elif depth:
+            depth -= mark in b"]}"
+        elif mark in b",]":
+            if mark == ord("]") and token.end() < len(body):
+                line = body.count(b"\n", 0, token.end()) + 1
+                raise unreadable(line, "text follows the array; send one array, or NDJSON")
+            yield start, token.start()
+            start, most = token.end(), most - 1
+            if mark == ord("]") or not most:
+                return
+    line = body.count(b"\n", 0, start) + 1
+    raise unreadable(line, "the array is not closed; look for a missing bracket or quote from here")
+
+
+def _decode(
+    decode: Callable[[msgspec.json.Decoder[Any]], list[Any]],
+    native: msgspec.json.Decoder[Any],
+    mapping: Mapping,
+    line_of: LineFinder,
+) -> Block | None:
+    if not mapping.is_foreign:
+        try:
+            return _block_of_events(decode(native), line_of)
+        except msgspec.ValidationError:
+            pass
+        except _UNDECODABLE:
+            return None
+    try:
+        return block_of_objects(decode(_ANY), mapping, line_of, {})
+    except _UNDECODABLE:
+        return None
+
+
+def _block_of_events(events: list[_Event], line_of: LineFinder) -> Block:
+    columns: list[Column] = list(zip(*map(msgspec.structs.astuple, events), strict=True))
+    return Block(len(events), dict(zip(ROLES, columns, strict=False)), line_of)
+
+
+def _decode_each(texts: list[bytes], mapping: Mapping, line_of: LineFinder) -> Block:
+    records: list[Any] = []
+    faults: Faults = {}
+    for position, text in enumerate(texts):
+        try:
+            records.append(_ANY.decode(text))
+        except _UNDECODABLE as error:
+            records.append({})
+            faults[position] = None, _explain(error)
+    return block_of_objects(records, mapping, line_of, faults)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return "is nested too deeply; flatten it"
+    if isinstance(error, UnicodeDecodeError):
+        return "is not valid UTF-8; save or send it as UTF-8"
+    cause = str(error).removeprefix("JSON is malformed: ").replace("Input data was", "it is")
+    return f"is not valid JSON: {cause}; write one object, an array of them, or one on each line"

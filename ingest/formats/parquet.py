@@ -1,0 +1,61 @@
+"""Parquet files. Only the columns that the mapping needs are read."""
+
+from collections.abc import Iterator
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from timebuckets.ingest.mapping import Mapping
+from timebuckets.ingest.records import Block, Column, Number, follow_path, is_read, unreadable
+
+_ROWS_PER_BLOCK = 20_000
+
+
+def read(file: IO[bytes], mapping: Mapping) -> Iterator[Block]:
+    wanted = mapping.wanted_fields()
+    try:
+        parquet = pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
+        names = parquet.schema_arrow.names
+        used = [name for name in names if is_read(name, wanted)]
+        ignored = [name for name in names if name not in used]
+        for rows in parquet.iter_batches(_ROWS_PER_BLOCK, columns=used):
+            columns = {role: _pluck(rows, path) for role, path in mapping.fields.items()}
+            if mapping.is_foreign and "tags" in columns:
+                columns["tags"] = [t if isinstance(t, dict) else None for t in columns["tags"]]
+            tag_columns = {tag: _pluck(rows, path) for tag, path in mapping.tag_fields.items()}
+            yield Block(len(rows), columns, lambda _: None, tag_columns, ignored=ignored)
+    except (pa.ArrowException, OSError, UnicodeDecodeError, KeyError, OverflowError) as error:
+        message = f"this Parquet file cannot be read ({error}); export it again"
+        raise unreadable(None, message) from None
+
+
+def _pluck(rows: pa.RecordBatch | pa.StructArray, path: str) -> Column:
+    is_batch = isinstance(rows, pa.RecordBatch)
+    names = rows.schema.names if is_batch else rows.type.names
+    name = max((name for name in names if is_read(name, [path])), key=len, default=None)
+    if name is None:
+        return [None] * len(rows)
+    array = rows.column(name) if is_batch else pc.struct_field(rows, names.index(name))
+    if name == path:
+        return _plain_values(array)
+    rest = path[len(name) + 1 :]
+    if pa.types.is_struct(array.type):
+        return _pluck(array, rest)
+    return [follow_path(value, rest) for value in _plain_values(array)]
+
+
+def _plain_values(array: pa.Array) -> Column:
+    """The values as JSON would hold them."""
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    if pa.types.is_timestamp(array.type):
+        text = array.cast(pa.timestamp(array.type.unit)).cast(pa.string())
+        array = pc.binary_join_element_wise(text, "Z", "") if array.type.tz else text
+    elif pa.types.is_date(array.type) or pa.types.is_binary(array.type):
+        array = array.cast(pa.string())
+    elif pa.types.is_decimal(array.type):
+        return [text and Number(text) for text in array.cast(pa.string()).to_pylist()]
+    values: Column = array.to_pylist(maps_as_pydicts="strict" if array.type.num_fields else None)
+    return values

@@ -1,0 +1,192 @@
+"""The one way in for events: parse, validate, wait for the commit, answer."""
+
+import asyncio
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import lru_cache
+from hashlib import blake2b
+
+import msgspec
+
+from timebuckets.core import clock
+from timebuckets.core.backend import ImportProgress
+from timebuckets.core.errors import InvalidInputError, bad_parameter
+from timebuckets.core.events import Batch, SeriesKey
+from timebuckets.core.parameters import Parameters
+from timebuckets.ingest.batcher import Batcher, repeat_answer, shutting_down, too_many_series
+from timebuckets.ingest.bodies import Encoding, check_size, read_blocks, unpack
+from timebuckets.ingest.buffer import Buffer, Reservation
+from timebuckets.ingest.mapping import Mapping, parse_mapping
+from timebuckets.ingest.validation import Validator
+from timebuckets.sql.store import EventStore, Receipt
+
+LONGEST_KEY = 255
+# A body this small is parsed in less time than a trip to another thread takes.
+_INLINE_BYTES = 4096
+_PARSERS = 2
+# What a waiting request costs besides its events, so that their number has a bound too.
+_BYTES_PER_REQUEST = 2048
+
+
+@dataclass(frozen=True, slots=True)
+class IntakeOptions:
+    max_request_bytes: int = 32 * 2**20
+    max_buffer_bytes: int = 256 * 2**20
+    max_series: int = 100_000
+    idempotency_seconds: float = 24 * 3600
+
+
+@dataclass(slots=True)
+class Delivery:
+    body: bytes
+    parameters: tuple[tuple[str, str], ...] = ()
+    encoding: Encoding = field(default_factory=Encoding)
+    key: bytes | None = None
+
+
+@lru_cache(maxsize=256)
+def _mapping(parameters: tuple[tuple[str, str], ...]) -> Mapping:
+    return parse_mapping(Parameters(parameters), is_file=False)
+
+
+def _digest(purpose: bytes, *parts: bytes) -> bytes:
+    digest = blake2b(digest_size=16, person=purpose)
+    for part in parts:
+        digest.update(part)
+    return digest.digest()
+
+
+def _chunk_key(import_id: str, start: int) -> bytes:
+    return _digest(b"import", f"{import_id}:{start}".encode())
+
+
+def _fingerprint(delivery: Delivery) -> bytes:
+    return _digest(b"request", ascii(sorted(delivery.parameters)).encode(), delivery.body)
+
+
+class Intake:
+    def __init__(self, store: EventStore, options: IntakeOptions) -> None:
+        self.options = options
+        self._store = store
+        self._buffer = Buffer(options.max_buffer_bytes)
+        self._batcher = Batcher(store, options.max_series)
+        self._parsers = ThreadPoolExecutor(_PARSERS, "parse")
+        self._tasks: set[asyncio.Task[str]] = set()
+        self._is_closing = False
+
+    def reserve(self) -> Reservation:
+        return Reservation(self._buffer)
+
+    async def accept(self, delivery: Delivery, reservation: Reservation) -> str:
+        """The JSON answer, after the commit. Releases the reservation when that is over.
+
+        Once a body is here it is stored even if its sender leaves, as beacons do.
+        """
+        try:
+            outcome = self._begin(delivery, reservation)
+        except BaseException:
+            reservation.release()
+            raise
+
+        def finish(done: asyncio.Future[str]) -> None:
+            reservation.release()
+            if not done.cancelled():
+                done.exception()  # marks it as seen, for when nobody waits any more
+
+        outcome.add_done_callback(finish)
+        return await asyncio.shield(outcome)
+
+    def _begin(self, delivery: Delivery, reservation: Reservation) -> asyncio.Future[str]:
+        if self._is_closing:
+            raise shutting_down()
+        if delivery.key is not None and not 0 < len(delivery.key) <= LONGEST_KEY:
+            raise bad_parameter("Idempotency-Key", f"must be 1 to {LONGEST_KEY} bytes long")
+        check_size(len(delivery.body), self.options.max_request_bytes)
+        if delivery.key is None and self._is_quick(delivery):
+            return self._batcher.submit(*self._parse(delivery, reservation))
+        task = asyncio.create_task(self._parse_and_commit(delivery, reservation))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    @staticmethod
+    def _is_quick(delivery: Delivery) -> bool:
+        return len(delivery.body) <= _INLINE_BYTES and not delivery.encoding.codec
+
+    async def _parse_and_commit(self, delivery: Delivery, reservation: Reservation) -> str:
+        try:
+            if self._is_quick(delivery):
+                parsed = self._parse(delivery, reservation)
+            else:
+                parsed = await asyncio.wrap_future(
+                    self._parsers.submit(self._parse, delivery, reservation)
+                )
+        except InvalidInputError:
+            # A 400 says that nothing is stored under this key, so make sure of that.
+            if delivery.key is not None:
+                for first in (await self._store.receipts([_digest(b"key", delivery.key)])).values():
+                    return repeat_answer(first, await asyncio.to_thread(_fingerprint, delivery))
+            raise
+        return await self._batcher.submit(*parsed)
+
+    def _parse(
+        self, delivery: Delivery, reservation: Reservation
+    ) -> tuple[Batch, str, Receipt | None]:
+        arrival = clock.now()
+        if codec := delivery.encoding.codec:
+            limit = self.options.max_request_bytes
+            delivery.body = unpack(delivery.body, codec, limit, reservation)
+        mapping = _mapping(delivery.parameters)
+        batch, validator = self._validate(delivery, mapping, arrival, reservation)
+        answer = f'{{"accepted":{validator.records - validator.rejected}}}'
+        if mapping.skips_errors:
+            skipped = {"rejected": validator.rejected, "errors": validator.problems}
+            answer = f"{answer[:-1]},{msgspec.json.encode(skipped).decode()[1:]}"
+        if delivery.key is None:
+            return batch, answer, None
+        expires = arrival + round(self.options.idempotency_seconds * clock.SECOND)
+        key = _digest(b"key", delivery.key)
+        return batch, answer, Receipt(key, _fingerprint(delivery), answer, expires)
+
+    def _validate(
+        self, delivery: Delivery, mapping: Mapping, arrival: int, reservation: Reservation
+    ) -> tuple[Batch, Validator]:
+        batch, validator = Batch(), Validator(mapping, arrival)
+        for block in read_blocks(delivery.body, delivery.encoding, mapping):
+            batch.extend(validator.check(block))
+            reservation.grow_to(batch.size + _BYTES_PER_REQUEST)
+            if len(batch.series) > max(self.options.max_series, 100_000):
+                raise too_many_series(self.options.max_series)
+        return batch, validator
+
+    async def read_chunk(self, body: bytes, reservation: Reservation) -> Batch:
+        """The events of an import chunk that has come over HTTP."""
+        delivery = Delivery(body, (("time_unit", "us"),))
+        parsing = self._parsers.submit(self._parse, delivery, reservation)
+        return (await asyncio.wrap_future(parsing))[0]
+
+    async def begin_import(self, import_id: str, series: Collection[SeriesKey]) -> ImportProgress:
+        await self._batcher.check_room(series)
+        records = stored = 0
+        while found := await self._store.receipts([_chunk_key(import_id, records)]):
+            chunk = msgspec.json.decode(found.popitem()[1].answer, type=ImportProgress)
+            records, stored = records + chunk.records, stored + chunk.stored
+        return ImportProgress(records, stored)
+
+    async def import_chunk(
+        self, import_id: str, start: int, records: int, events: Batch
+    ) -> ImportProgress:
+        if self._is_closing:
+            raise shutting_down()
+        answer = msgspec.json.encode(ImportProgress(records, len(events))).decode()
+        key = _chunk_key(import_id, start)
+        outcome = self._batcher.submit(events, answer, Receipt(key, key, answer, None))
+        return msgspec.json.decode(await asyncio.shield(outcome), type=ImportProgress)
+
+    async def close(self) -> None:
+        """Commit all that has been taken in, and take no more."""
+        self._is_closing = True
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._batcher.drain()
+        self._parsers.shutdown(wait=False)

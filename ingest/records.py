@@ -1,0 +1,120 @@
+"""Records as a format hands them over: in blocks of columns, not yet checked."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from timebuckets.core.errors import InvalidInputError, Problem, quote, suggest
+from timebuckets.ingest.mapping import ROLES, Mapping
+
+# Small enough that no step on a block keeps other threads from the interpreter for long.
+BLOCK_BYTES = 256 * 1024
+LONGEST_RECORD = 2**20
+
+_USUAL_TIME_FIELDS = ("timestamp", "@timestamp", "ts", "date", "datetime")
+
+Column = Sequence[Any]
+Faults = dict[int, tuple[str | None, str]]  # position in the block: field, message
+
+
+class Number(str):
+    """A JSON fraction as it was written, since a float would round a time."""
+
+    __slots__ = ()
+
+
+@dataclass(slots=True)
+class Block:
+    size: int
+    columns: dict[str, Column]  # by role; absent where no record has the field
+    line_of: Callable[[int], int | None]
+    tag_columns: dict[str, Column] = field(default_factory=dict)
+    faults: Faults = field(default_factory=dict)
+    ignored: Iterable[str] = ()
+    is_text: bool = False
+
+
+def unreadable(line: int | None, message: str, code: str = "invalid_body") -> InvalidInputError:
+    """A fault that hides where the records begin and end, so that none can be skipped."""
+    problem = Problem(line=line, message=message)
+    return InvalidInputError(str(problem), code=code, errors=[problem])
+
+
+def record_too_long(line: int) -> InvalidInputError:
+    return unreadable(line, "a record is over 1 MiB; shorten it, or check the line breaks")
+
+
+def absent_field(name: str, parameter: str, present: Iterable[str]) -> str:
+    known = list(present)[:50]
+    return (
+        f"there is no field {quote(name)}{suggest(name, known)}; set {parameter} "
+        f"(--{parameter.replace('_', '-')}) to one of {', '.join(map(quote, known)) or 'none'}"
+    )
+
+
+@lru_cache(maxsize=256)
+def unknown_key(key: str) -> str:
+    hint = " (did you mean 'time'?)" if key in _USUAL_TIME_FIELDS else suggest(key, ROLES)
+    return (
+        f"unknown key{hint}; use {', '.join(ROLES)}, "
+        "or read your own keys with time_field and the other mapping parameters"
+    )
+
+
+@lru_cache(maxsize=256)
+def looks_like_time(key: str) -> bool:
+    return key.lower() in _USUAL_TIME_FIELDS or bool(suggest(key, ["time"]))
+
+
+def follow_path(record: object, path: str) -> object:
+    """The value at a dotted path. At each level, the longest literal key wins."""
+    if not isinstance(record, dict):
+        return None
+    if path in record:
+        return record[path]
+    head = path
+    while head := head.rpartition(".")[0]:
+        if head in record:
+            return follow_path(record[head], path[len(head) + 1 :])
+    return None
+
+
+def is_read(key: str, wanted: Iterable[str]) -> bool:
+    return any(path == key or path.startswith(f"{key}.") for path in wanted)
+
+
+def block_of_objects(
+    records: list[Any], mapping: Mapping, line_of: Callable[[int], int | None], faults: Faults
+) -> Block:
+    if set(map(type, records)) - {dict}:
+        for position, record in enumerate(records):
+            if not isinstance(record, dict):
+                message = 'is not an object; write it like {"event": "Received"}'
+                faults.setdefault(position, (None, message))
+                records[position] = {}
+
+    def pluck(path: str) -> Column:
+        if "." in path:
+            return [follow_path(record, path) for record in records]
+        return [record.get(path) for record in records]
+
+    wanted = mapping.wanted_fields()
+    others = {key for key in set().union(*records) - wanted if not is_read(key, wanted)}
+    columns = {role: pluck(path) for role, path in mapping.fields.items()}
+    if mapping.is_foreign and "tags" in columns:
+        columns["tags"] = [tags if isinstance(tags, dict) else None for tags in columns["tags"]]
+    if others and not mapping.needs_time:
+        _refuse_keys(records, others, mapping, faults)
+    tag_columns = {tag: pluck(path) for tag, path in mapping.tag_fields.items()}
+    return Block(len(records), columns, line_of, tag_columns, faults, others)
+
+
+def _refuse_keys(records: list[Any], others: set[str], mapping: Mapping, faults: Faults) -> None:
+    """Even with a mapping, a misspelt time must not become the arrival time."""
+    for position, record in enumerate(records):
+        if not mapping.is_foreign or record.get("time") is None:
+            for key in record:
+                if key in others and (not mapping.is_foreign or looks_like_time(key)):
+                    faults.setdefault(position, (key[:100], unknown_key(key[:100])))
+                    break

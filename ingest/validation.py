@@ -1,0 +1,112 @@
+"""Turning blocks of records into batches of valid events, and keeping count of the rest."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+
+from timebuckets.core.errors import InvalidInputError, Problem
+from timebuckets.core.events import SCHEMA, Batch, Row
+from timebuckets.ingest import columns
+from timebuckets.ingest.fields import FieldRules
+from timebuckets.ingest.mapping import ROLES, Mapping
+from timebuckets.ingest.records import Block, Column
+
+MOST_PROBLEMS = 100
+# Below this, setting up Arrow arrays costs more than checking each field.
+_FEWEST_FOR_COLUMNS = 32
+_BYTES_PER_ROW = 400
+_BYTES_PER_TAG = 200
+
+
+class Validator:
+    """Checks the blocks of one request or file, in order."""
+
+    def __init__(self, mapping: Mapping, arrival: int) -> None:
+        self._mapping = mapping
+        self._arrival = arrival
+        self.records = 0
+        self.rejected = 0
+        self.problems: list[Problem] = []
+
+    def check(self, block: Block) -> Batch:
+        """The block's good events. Afterwards, `block.faults` holds all of the others."""
+        rules = FieldRules(self._mapping, self._arrival, is_text=block.is_text)
+        given = {role: block.columns.get(role) or [None] * block.size for role in ROLES}
+        if block.tag_columns:
+            given["tags"] = _with_tag_columns(given["tags"], block, rules)
+        if block.size < _FEWEST_FOR_COLUMNS:
+            batch = self._as_rows(given, block, rules)
+        else:
+            batch = self._as_table(given, block, rules)
+        if block.faults:
+            self._note_faults(block)
+        self.records += block.size
+        return batch
+
+    def _as_rows(self, given: dict[str, Column], block: Block, rules: FieldRules) -> Batch:
+        checked = [self._check_each(role, given[role], block, rules) for role in ROLES]
+        rows: list[Row] = list(zip(*checked, strict=True))
+        if block.faults:
+            rows = [row for position, row in enumerate(rows) if position not in block.faults]
+        tag_bytes = sum(
+            _BYTES_PER_TAG + len(text) for row in rows if row[4] for text in row[4].values()
+        )
+        series = {(row[1], row[0]) for row in rows}
+        return Batch([], rows, series, len(rows) * _BYTES_PER_ROW + tag_bytes)
+
+    def _as_table(self, given: dict[str, Column], block: Block, rules: FieldRules) -> Batch:
+        arrays = []
+        for field in SCHEMA:
+            array = columns.convert(field.name, given[field.name], rules)
+            if array is None:
+                checked = self._check_each(field.name, given[field.name], block, rules)
+                array = pa.array(checked, field.type)
+            arrays.append(array)
+        table = pa.Table.from_arrays(arrays, schema=SCHEMA)
+        if block.faults:
+            table = table.take(pa.array(good_positions(block), pa.int32()))
+        return Batch.from_table(table)
+
+    def _check_each(self, role: str, column: Column, block: Block, rules: FieldRules) -> list[Any]:
+        rule = getattr(rules, role)
+        checked: list[Any] = [None] * block.size
+        for position, given in enumerate(column):
+            if position not in block.faults:
+                try:
+                    checked[position] = rule(given)
+                except ValueError as error:
+                    block.faults[position] = self._mapping.fields.get(role, role), str(error)
+        return checked
+
+    def _note_faults(self, block: Block) -> None:
+        self.rejected += len(block.faults)
+        for position in islice(sorted(block.faults), MOST_PROBLEMS - len(self.problems)):
+            line = block.line_of(position)
+            self.problems.append(Problem(self.records + position, line, *block.faults[position]))
+        if not self._mapping.skips_errors:
+            others = f" (and at least {self.rejected - 1:,} more)" if self.rejected > 1 else ""
+            raise InvalidInputError(
+                f"{self.problems[0]}{others}", code="invalid_event", errors=self.problems
+            )
+
+
+def good_positions(block: Block) -> Sequence[int]:
+    if not block.faults:
+        return range(block.size)
+    return [position for position in range(block.size) if position not in block.faults]
+
+
+def _with_tag_columns(column: Column, block: Block, rules: FieldRules) -> Column:
+    names = list(block.tag_columns)
+    merged: list[object] = []
+    for given, *values in zip(column, *block.tag_columns.values(), strict=True):
+        named = {
+            name: value for name, value in zip(names, values, strict=True) if value is not None
+        }
+        try:
+            merged.append({**(rules.tag_object(given) or {}), **named} if given else named)
+        except ValueError:
+            merged.append(given)  # refused when the tags are checked
+    return merged
