@@ -1,0 +1,1 @@
+"""Bucket queries, their output formats, figures and the page."""

@@ -1,0 +1,16 @@
+"""Long JSON lists, encoded a part at a time so that neither memory nor other threads suffer."""
+
+from typing import Any
+
+import msgspec
+
+_ITEMS_AT_ONCE = 32_768
+
+
+def json_list(array: Any) -> msgspec.Raw:
+    """A NumPy or Arrow array as JSON. NaN becomes null."""
+    parts = (
+        msgspec.json.encode(array[start : start + _ITEMS_AT_ONCE].tolist())[1:-1]
+        for start in range(0, len(array), _ITEMS_AT_ONCE)
+    )
+    return msgspec.Raw(b"[%b]" % b",".join(parts))

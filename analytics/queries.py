@@ -1,0 +1,198 @@
+"""Running queries: resolving the span, keeping to the limits, and shaping the result."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+import msgspec
+import numpy as np
+
+from timebuckets.analytics.outputs import Answer, render
+from timebuckets.core import clock
+from timebuckets.core.errors import (
+    InvalidInputError,
+    TimedOutError,
+    UnavailableError,
+    bad_parameter,
+    setting_hint,
+)
+from timebuckets.core.grid import Grid, build_grid, round_width
+from timebuckets.core.parameters import Pairs
+from timebuckets.core.query import GRAPH_FORMATS, Query, parse_query
+from timebuckets.core.result import Cells, Note, Result, Series, Span, describe_buckets
+from timebuckets.core.widths import Resolution
+from timebuckets.sql.store import Aggregation, EventStore, TooManyCellsError, TooManySeriesError
+
+T = TypeVar("T")
+
+_MOST_AUTO_BUCKETS = 1000
+_MOST_RUNNING = 4
+_MOST_WAITING = 256
+_NO_EVENTS = Note("no_events", "No events match in this span.")
+
+
+@dataclass(frozen=True, slots=True)
+class QueryOptions:
+    max_cells: int = 5_000_000
+    max_series: int = 100_000
+    timeout_seconds: float = 30
+
+
+class Queries:
+    def __init__(self, store: EventStore, options: QueryOptions) -> None:
+        self._store = store
+        self._options = options
+        self._turns = asyncio.Semaphore(_MOST_RUNNING)
+        self._waiting = 0
+        self._threads = ThreadPoolExecutor(_MOST_RUNNING, "query")
+
+    async def answer(self, parameters: Pairs) -> Answer:
+        # `to` is excluded, and an event of this very microsecond must count.
+        now = clock.now() + 1
+        async with self._turn():
+            query = await self._in_thread(lambda: parse_query(parameters, now))
+            result = await self._run(query, now)
+            return await self._in_thread(lambda: render(result, self._options.max_cells))
+
+    async def series(self) -> bytes:
+        most = self._options.max_series
+        async with self._turn():
+            catalog = await self._store.series(most + 1)
+            kinds = {"hosts": catalog.hosts, "events": catalog.events, "tags": catalog.tags}
+
+            def encode() -> bytes:
+                listed: dict[str, object] = {
+                    kind: [
+                        {
+                            "name": name,
+                            "first": clock.format_instant(first),
+                            "last": clock.format_instant(last),
+                        }
+                        for name, first, last in sightings[:most]
+                    ]
+                    for kind, sightings in kinds.items()
+                }
+                cut = [kind for kind, sightings in kinds.items() if len(sightings) > most]
+                notes = [Note("truncated", f"Only the first {most:,} {k} are listed.") for k in cut]
+                return msgspec.json.encode(listed | {"notes": notes})
+
+            return await self._in_thread(encode)
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        if self._waiting >= _MOST_WAITING:
+            raise UnavailableError("too many queries are waiting; try again", code="queries_full")
+        self._waiting += 1
+        try:
+            async with asyncio.timeout(self._options.timeout_seconds), self._turns:
+                yield
+        except TimeoutError:
+            raise TimedOutError(
+                f"the query was stopped after {self._options.timeout_seconds:g} s; "
+                f"shorten its span, or raise {setting_hint('query_timeout')}"
+            ) from None
+        finally:
+            self._waiting -= 1
+
+    async def _in_thread(self, work: Callable[[], T]) -> T:
+        return await asyncio.wrap_future(self._threads.submit(work))
+
+    async def _run(self, query: Query, now: int) -> Result:
+        span, has_length = await self._resolve_span(query, now)
+        every, grid = await self._in_thread(lambda: _lay_grid(query, span))
+        if not has_length:
+            nothing = np.empty(0, np.int64)
+            buckets = describe_buckets(grid, nothing, every, query.calendar, span)
+            cells = Cells(nothing, nothing, nothing if query.stat.counts_events else nothing / 1)
+            return Result(query, every, span, buckets, [], cells, [_NO_EVENTS])
+        series, cells = await self._aggregate(query, span, grid)
+        return await self._in_thread(lambda: _shape(query, every, span, grid, series, cells))
+
+    async def _resolve_span(self, query: Query, now: int) -> tuple[Span, bool]:
+        """The span, and whether it has any length: `first` and `last` may find no events."""
+        start, end = query.start, query.end
+        if isinstance(start, str) or isinstance(end, str):
+            extent = await self._store.extent(query.filters)
+            first, last = extent or (now, now)
+            times = {"first": first, "last": last}
+            end = times[end] + 1 if isinstance(end, str) else end
+            start = times[start] if isinstance(start, str) else start
+            if extent is None or (start is not None and start >= end):
+                return Span(end, end, now), False
+        if start is None:
+            start = end - clock.HOUR
+        if start >= end:
+            raise bad_parameter(
+                "from",
+                f"{clock.format_instant(start)} is not before to, {clock.format_instant(end)}; "
+                "make from earlier, or to later",
+            )
+        return Span(start, end, now), True
+
+    async def _aggregate(self, query: Query, span: Span, grid: Grid) -> tuple[list[Series], Cells]:
+        most_cells = self._options.max_cells
+        most_series = max(self._options.max_series, QueryOptions().max_series)
+        if query.fills_empty and grid.size > most_cells:
+            raise self._too_large(f"{grid.size:,} buckets")
+        room = min(most_series, most_cells // grid.size if query.fills_empty else most_cells)
+        request = Aggregation(
+            span.start, span.end, grid, query.by, query.filters, query.stat, query.top,
+            room, most_cells,
+        )  # fmt: skip
+        try:
+            return await self._store.aggregate(request)
+        except TooManySeriesError:
+            if room == most_series:
+                message = f"the result has over {room:,} series; filter it, or use top"
+                raise InvalidInputError(message, code="result_too_large") from None
+            raise self._too_large(f"{grid.size:,} buckets for over {room:,} series") from None
+        except TooManyCellsError:
+            raise self._too_large("the buckets with events") from None
+
+    def _too_large(self, what: str) -> InvalidInputError:
+        return InvalidInputError(
+            f"{what} are more than the {self._options.max_cells:,} cells that a result may have; "
+            "use a wider every, a shorter span, top or fill=none, "
+            f"or raise {setting_hint('max_cells')}",
+            code="result_too_large",
+        )
+
+
+def _lay_grid(query: Query, span: Span) -> tuple[Resolution, Grid]:
+    start, end = span.start, max(span.end, span.start + 1)
+    every = query.every
+    if every == "auto":
+        every = round_width(query.calendar, start, end, _MOST_AUTO_BUCKETS)
+    return every, build_grid(every, query.calendar, start, end)
+
+
+def _shape(
+    query: Query, every: Resolution, span: Span, grid: Grid, series: Sequence[Series], cells: Cells
+) -> Result:
+    if query.fills_empty:
+        numbers, positions = np.arange(grid.size, dtype=np.int64), cells.bucket
+    else:
+        numbers, positions = np.unique(cells.bucket, return_inverse=True)
+    buckets = describe_buckets(grid, numbers, every, query.calendar, span)
+    values = cells.value
+    notes = [] if series else [_NO_EVENTS]
+    if query.stat.name == "rate":
+        seconds = buckets.seconds[positions]
+        values = values / np.where(seconds > 0, seconds, np.nan)
+        if not seconds.all():
+            notes.append(Note("future_events", "Buckets that lie in the future have no rate yet."))
+    elif np.isinf(values).any():
+        values = np.where(np.isinf(values), np.nan, values)
+        notes.append(Note("overflow", "Sums too large for a 64-bit float are left empty."))
+    if query.format in GRAPH_FORMATS and series and series[-1].rest:
+        message = f"Only the {query.top} series with most events are drawn apart; see top."
+        notes.append(Note("series_merged", message))
+    return Result(
+        query, every, span, buckets, series, Cells(positions, cells.series, values), notes
+    )

@@ -1,0 +1,1 @@
+"""A running service, reached over HTTP."""

@@ -1,0 +1,155 @@
+"""The Backend of a running service."""
+
+from __future__ import annotations
+
+import asyncio
+import uuid
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from timebuckets.core import errors
+from timebuckets.core.backend import CheckReport, ImportProgress
+from timebuckets.core.errors import Problem, TimebucketsError, TimedOutError, UnavailableError
+from timebuckets.core.parameters import Pairs
+
+if TYPE_CHECKING:
+    from timebuckets.core.events import Batch, SeriesKey
+
+_RETRY_DELAYS = (0.2, 0.5, 1, 2, 4)
+_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=3600)
+_ERRORS = {
+    kind.status: kind
+    for kind in (
+        errors.InvalidInputError,
+        errors.TooLargeError,
+        errors.KeyReusedError,
+        UnavailableError,
+        TimedOutError,
+    )
+}
+
+
+class _ProblemReply(msgspec.Struct):
+    code: str
+    detail: str
+    errors: list[Problem] = []
+
+
+class HttpBackend:
+    def __init__(self, url: str, key: str | None = None) -> None:
+        try:
+            self._url = URL(url)
+            if not self._url.host:
+                raise ValueError("it has no host")
+        except ValueError as error:
+            message = f"is not the address of a service ({error}); write http://HOST:PORT"
+            raise errors.bad_parameter("db", message) from None
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self._session = aiohttp.ClientSession(headers=headers, timeout=_TIMEOUT)
+
+    async def send(self, body: bytes) -> int:
+        answer = await self._write("v1/events", (), body, {"Idempotency-Key": uuid.uuid4().hex})
+        return int(msgspec.json.decode(answer)["accepted"])
+
+    async def query(self, parameters: Pairs) -> bytes:
+        return await self._request("GET", "v1/buckets", parameters)
+
+    async def series(self) -> bytes:
+        return await self._request("GET", "v1/series")
+
+    async def identity(self) -> str:
+        return str(msgspec.json.decode(await self._request("GET", "internal/identity")))
+
+    async def begin_import(self, import_id: str, series: Collection[SeriesKey]) -> ImportProgress:
+        body = msgspec.json.encode(list(series))
+        answer = await self._write(f"internal/imports/{import_id}", (), body)
+        return msgspec.json.decode(answer, type=ImportProgress)
+
+    async def import_chunk(
+        self, import_id: str, start: int, records: int, events: Batch
+    ) -> ImportProgress:
+        body = await asyncio.to_thread(_as_json, events)
+        extent = [("start", str(start)), ("records", str(records))]
+        answer = await self._write(f"internal/imports/{import_id}/chunks", extent, body)
+        return msgspec.json.decode(answer, type=ImportProgress)
+
+    async def check(self, *, repair: bool) -> CheckReport:
+        answer = await self._request("POST", "internal/repair" if repair else "internal/check")
+        return msgspec.json.decode(answer, type=CheckReport)
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def _write(
+        self, path: str, parameters: Pairs, body: bytes, headers: Mapping[str, str] | None = None
+    ) -> bytes:
+        """Every write carries a key, so it is safe to repeat."""
+        may_be_stored = False
+        for delay in (*_RETRY_DELAYS, None):
+            try:
+                return await self._request("POST", path, parameters, body, headers)
+            except (UnavailableError, TimedOutError) as error:
+                may_be_stored |= error.code in ("connection_lost", "commit_unknown")
+                if delay is not None and (may_be_stored or error.code != "unreachable"):
+                    await asyncio.sleep(delay)
+                elif may_be_stored:
+                    message = f"it is not known whether the last write was stored: {error}"
+                    raise TimedOutError(message, code="commit_unknown") from error
+                else:
+                    raise
+        raise AssertionError("the last attempt returns or raises")
+
+    async def _request(
+        self,
+        method: str,
+        path: str,
+        parameters: Pairs = (),
+        body: bytes | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> bytes:
+        shown = self._url.with_user(None)
+        try:
+            async with self._session.request(
+                method,
+                self._url / path,
+                params=list(parameters),
+                data=aiohttp.BytesPayload(body) if body else None,
+                headers=headers,
+                allow_redirects=False,
+            ) as reply:
+                answer = await reply.read()
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            message = f"cannot reach {shown}; start it with timebuckets serve, or check --db"
+            raise UnavailableError(message, code="unreachable") from error
+        except (aiohttp.ClientError, TimeoutError) as error:
+            message = f"the connection to {shown} was lost ({error}); try again"
+            raise UnavailableError(message, code="connection_lost") from error
+        if reply.status == 200:
+            return answer
+        try:
+            problem = msgspec.json.decode(answer, type=_ProblemReply)
+        except msgspec.DecodeError:
+            # A proxy's own reply: a gateway error says nothing of what the service did.
+            code = "connection_lost" if reply.status in (502, 504) else "unexpected_reply"
+            problem = _ProblemReply(code, f"{shown} answered {reply.status}; check --db")
+        kind = _ERRORS.get(503 if reply.status == 502 else reply.status, TimebucketsError)
+        raise kind(problem.detail, code=problem.code, errors=problem.errors)
+
+
+class _WireEvent(msgspec.Struct, omit_defaults=True, gc=False):
+    event: str
+    host: str
+    time: int
+    value: float | None = None
+    tags: dict[str, str] | None = None
+
+
+def _as_json(events: Batch) -> bytes:
+    table = events.to_table()
+    table = table.set_column(2, "time", table["time"].cast("int64"))
+    columns = table.to_pydict(maps_as_pydicts="strict").values()
+    return msgspec.json.encode(list(map(_WireEvent, *columns)))
