@@ -1,0 +1,72 @@
+"""Finding the Backend for a `--db` value."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING
+
+from timebuckets import service_file
+from timebuckets.core.backend import Backend
+from timebuckets.core.errors import StoreError, TimebucketsError
+from timebuckets.settings import Settings
+from timebuckets.sql.stores import database_file
+
+if TYPE_CHECKING:
+    from timebuckets.sql.store import Access
+
+_PROBE_SECONDS = 5
+# Long enough for a service that is starting, or for another short command, to finish.
+_LOCK_WAITS = (0.1, 0.2, 0.4, 0.8, 1.5, 2)
+
+
+def is_service_url(location: str) -> bool:
+    return location.lower().startswith(("http://", "https://"))
+
+
+async def find_service(settings: Settings) -> Backend | None:
+    """The service that `db` names, or that holds the file that it names."""
+    if is_service_url(settings.db):
+        from timebuckets.client.http import HttpBackend
+
+        return HttpBackend(settings.db, settings.key)
+    address = service_file.read(database_file(settings.db))
+    if address is None:
+        return None
+    from timebuckets.client.http import HttpBackend
+
+    # A killed service leaves its file behind, and another may have its port by now.
+    probe = HttpBackend(address.url)
+    try:
+        with suppress(TimebucketsError, TimeoutError, ValueError):
+            if await asyncio.wait_for(probe.identity(), _PROBE_SECONDS) == address.identity:
+                return HttpBackend(address.url, address.token)
+    finally:
+        await probe.close()
+    return None
+
+
+async def open_backend(settings: Settings, access: Access) -> Backend:
+    waits = iter(_LOCK_WAITS)
+    while True:
+        if service := await find_service(settings):
+            return service
+        from timebuckets.local import LocalBackend
+
+        try:
+            return await LocalBackend.open(settings, access)
+        except StoreError as error:
+            wait = next(waits, None)
+            if error.code != "database_locked" or wait is None:
+                raise
+        await asyncio.sleep(wait)
+
+
+@asynccontextmanager
+async def opened(settings: Settings, access: Access) -> AsyncIterator[Backend]:
+    backend = await open_backend(settings, access)
+    try:
+        yield backend
+    finally:
+        await backend.close()

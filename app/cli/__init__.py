@@ -1,0 +1,42 @@
+"""The command line. Commands import what they need when they run, so that --help is quick."""
+
+from typing import Annotated
+
+import typer
+
+from timebuckets.cli import importing, maintenance, query, send, serve
+
+app = typer.Typer(
+    name="timebuckets",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("serve")(serve.serve)
+app.command("import")(importing.import_files)
+app.command("send")(send.send)
+app.command("query")(query.query)
+app.command("check")(maintenance.check)
+app.command("migrate")(maintenance.migrate)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"timebuckets {version('timebuckets')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Events in over HTTP, exact time buckets out, on a graph."""
+
+
+def main() -> None:
+    app(prog_name="timebuckets")

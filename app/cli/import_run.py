@@ -1,0 +1,115 @@
+"""Running imports in a terminal: the progress bar, and what is said afterwards."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from timebuckets.backends import opened
+from timebuckets.cli.common import FAILURE, plural, show_problems, warn
+from timebuckets.core.backend import Backend
+from timebuckets.core.errors import InvalidInputError, TimebucketsError, quote
+from timebuckets.ingest.importer import ImportReport, import_file
+from timebuckets.ingest.mapping import Mapping
+from timebuckets.settings import Settings
+
+_FILE_CODES = ("invalid_event", "invalid_body", "unreadable_file", "too_many_series")
+
+
+class _Bar:
+    def __init__(self, path: Path) -> None:
+        console = Console(stderr=True)
+        self.progress = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeRemainingColumn(),
+            console=console,
+            transient=True,
+            disable=not console.is_terminal,
+        )
+        self._name = path.name
+        size = path.stat().st_size if path.is_file() else None
+        self._task = self.progress.add_task(f"Checking {self._name}", total=size)
+        self.is_storing = False
+        self.is_abandoned = False
+
+    def read(self, size: int) -> None:
+        if self.is_abandoned:
+            raise asyncio.CancelledError  # ends the reading thread after Ctrl-C
+        self.progress.advance(self._task, size)
+
+    def stored(self, records: int, total: int) -> None:
+        if not self.is_storing:
+            self.is_storing = True
+            self.progress.reset(self._task, description=f"Storing {self._name}", total=total)
+        self.progress.update(self._task, completed=records)
+
+
+async def import_all(
+    files: Sequence[Path], mapping: Mapping, settings: Settings, *, force: bool
+) -> None:
+    async with AsyncExitStack() as cleanup:
+        backends: list[Backend] = []
+
+        async def open_once() -> Backend:
+            """Waits for a valid file, so that a bad one neither creates nor locks a database."""
+            if not backends:
+                backends.append(await cleanup.enter_async_context(opened(settings, "write")))
+            return backends[0]
+
+        for position, path in enumerate(files):
+            bar = _Bar(path)
+            try:
+                with bar.progress:
+                    report = await import_file(path, mapping, open_once, bar, force=force)
+            except TimebucketsError as error:
+                if not bar.is_storing and error.code not in _FILE_CODES:
+                    raise
+                _explain_failure(path, error, was_storing=bar.is_storing)
+                if left := len(files) - position - 1:
+                    warn(f"Stopped, with {plural(left, 'more file')} to go.")
+                raise typer.Exit(FAILURE) from None
+            except asyncio.CancelledError:
+                bar.is_abandoned = True
+                warn(f"Interrupted. Run the same command again to go on with {path}.")
+                raise
+            _summarize(path, report)
+
+
+def _explain_failure(path: Path, error: TimebucketsError, *, was_storing: bool) -> None:
+    warn(f"Error: {path}{', ' if _has_place(error) else ': '}{error}")
+    if was_storing:
+        warn("Part of the file may be stored. Run the same command again to go on from there.")
+        return
+    show_problems(f"{path}, ", error.errors[1:])
+    can_skip = isinstance(error, InvalidInputError) and error.code == "invalid_event"
+    remedy = " Mend it, or leave out bad records with --on-error skip." if can_skip else ""
+    warn(f"Nothing from this file was stored.{remedy}")
+
+
+def _has_place(error: TimebucketsError) -> bool:
+    return any(problem.line or problem.index is not None for problem in error.errors[:1])
+
+
+def _summarize(path: Path, report: ImportReport) -> None:
+    file = report.file
+    if report.is_repeat:
+        typer.echo(
+            f"{path}: already imported ({plural(report.stored_before, 'event')}); nothing was "
+            "stored. Use --force to store its events a second time."
+        )
+        return
+    resumed = (
+        f", after {report.stored_before:,} from an earlier run" if report.stored_before else ""
+    )
+    typer.echo(f"{path}: stored {plural(report.stored, 'event')}{resumed}.")
+    if file.ignored:
+        typer.echo(f"  Ignored: {', '.join(map(quote, file.ignored))}. --tag-field keeps one.")
+    if file.rejected:
+        typer.echo(f"  Skipped {plural(file.rejected, 'bad record')}.")
+        show_problems(f"{path}, ", file.problems)

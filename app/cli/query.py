@@ -1,0 +1,101 @@
+"""timebuckets query."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from timebuckets.cli.common import (
+    Db,
+    Key,
+    Text,
+    Texts,
+    option,
+    pairs_of,
+    reporting_errors,
+    run,
+    split_tags,
+    warn,
+)
+
+_FORMAT_OF_SUFFIX = {".json": "json", ".csv": "csv", ".arrow": "arrow", ".html": "html",
+                     ".htm": "html", ".txt": "table"}  # fmt: skip
+
+Start = Annotated[
+    Text,
+    option("A date, a time, now-6h, now-1d/d or first. [an hour before --to]", "WHEN", "--from"),
+]
+Every = Annotated[
+    Text,
+    option(
+        "45s, 5m, 1h, 1d, 1w, 1mo, 1q, 1y, all, weekday, hour-of-day, weekday-hour. [auto]", "N"
+    ),
+]
+Format = Annotated[
+    Text,
+    option(
+        "table, json, csv, arrow, plotly or html. [table, or by -o's suffix]", "NAME", "--format"
+    ),
+]
+
+
+def query(
+    start: Start = None,
+    end: Annotated[Text, option("The same, or last; not included. [now]", "WHEN", "--to")] = None,
+    every: Every = None,
+    tz: Annotated[Text, option("An IANA time zone. [UTC]", "ZONE")] = None,
+    week_start: Annotated[Text, option("The first day of the week. [monday]", "DAY")] = None,
+    by: Annotated[Texts, option("host, event, tag.NAME, or none. [host]", "LABELS")] = None,
+    host: Annotated[Texts, option("Only this host; may repeat, and hold *.", "NAME")] = None,
+    event: Annotated[Texts, option("Only this event; may repeat, and hold *.", "NAME")] = None,
+    tag: Annotated[Texts, option("Only with this tag; likewise.", "NAME=VALUE")] = None,
+    stat: Annotated[Text, option("count, rate, sum, mean, min, max, p95… [count]", "NAME")] = None,
+    top: Annotated[Text, option("Merge all but the N busiest series. [20 in graphs]", "N")] = None,
+    fill: Annotated[Text, option("none leaves out empty buckets. [zero]", "zero|none")] = None,
+    output_format: Format = None,
+    chart: Annotated[Text, option("line, stacked, bar or heatmap.", "KIND")] = None,
+    output: Annotated[Path | None, option("Write to a file.", "FILE", "-o", "--output")] = None,
+    db: Db = None,
+    key: Key = None,
+) -> None:
+    """Count or measure events in time buckets."""
+    from timebuckets.backends import opened
+    from timebuckets.settings import load_settings
+
+    chosen = (output_format or _format_for(output)).lower()
+    parameters = pairs_of(
+        {"from": start, "to": end, "every": every, "tz": tz, "week_start": week_start, "by": by}
+        | {"host": host, "event": event, "stat": stat, "top": top, "fill": fill, "chart": chart}
+        | {"format": "arrow" if chosen == "table" else chosen}
+    )
+
+    async def ask() -> bytes:
+        filters = [(f"tag.{name}", value) for name, value in split_tags(tag)]
+        async with opened(load_settings(db=db, key=key), "read") as backend:
+            return await backend.query(parameters + filters)
+
+    with reporting_errors():
+        answer = run(ask())
+        if chosen == "table":
+            from timebuckets.cli.table import as_text
+
+            answer, notes = as_text(answer)
+            for note in notes:
+                warn(note)
+        elif chosen in ("json", "plotly"):
+            answer += b"\n"
+        if output:
+            output.write_bytes(answer)
+        else:
+            sys.stdout.buffer.write(answer)
+            sys.stdout.buffer.flush()
+
+
+def _format_for(output: Path | None) -> str:
+    if output is None:
+        return "table"
+    if output.suffix.lower() not in _FORMAT_OF_SUFFIX:
+        suffixes = ", ".join(_FORMAT_OF_SUFFIX)
+        raise typer.BadParameter(f"end its name in {suffixes}, or give --format", param_hint="-o")
+    return _FORMAT_OF_SUFFIX[output.suffix.lower()]

@@ -1,0 +1,58 @@
+"""timebuckets serve."""
+
+import logging
+from typing import Annotated
+
+import typer
+
+from timebuckets.cli.common import Db, Key, Text, option, reporting_errors, run
+
+Demo = Annotated[
+    bool, typer.Option("--demo", help="Generate history and live traffic, in a temporary database.")
+]
+NoAuth = Annotated[
+    bool, typer.Option("--no-auth", help="Allow an address other than loopback, open to all on it.")
+]
+Summaries = Annotated[
+    bool | None, typer.Option(help="Keep and use summaries. [on]", show_default=False)
+]
+
+
+def serve(
+    db: Db = None,
+    key: Key = None,
+    listen: Annotated[Text, option("Where to listen. [127.0.0.1:8080]", "HOST:PORT")] = None,
+    demo: Demo = False,
+    no_auth: NoAuth = False,
+    max_request_bytes: Annotated[Text, option("A body, decompressed. [32MiB]", "SIZE")] = None,
+    max_buffer_bytes: Annotated[Text, option("Waiting for commit. [256MiB]", "SIZE")] = None,
+    max_series: Annotated[Text, option("Host-and-event pairs. [100000]", "N")] = None,
+    max_cells: Annotated[Text, option("Buckets times series in a result. [5000000]", "N")] = None,
+    query_timeout: Annotated[Text, option("How long a query may run. [30]", "SECONDS")] = None,
+    idempotency_window: Annotated[Text, option("How long keys last. [86400]", "SECONDS")] = None,
+    database_memory: Annotated[Text, option("The embedded database's. [512MiB]", "SIZE")] = None,
+    summaries: Summaries = None,
+) -> None:
+    """Run the service: the event endpoint, queries and the page."""
+    if demo and db is not None:
+        raise typer.BadParameter("--demo uses a temporary database; leave out --db or --demo")
+    from timebuckets import server
+    from timebuckets.settings import load_settings
+
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    with reporting_errors():
+        settings = load_settings(
+            db=db,
+            key=key,
+            listen=listen,
+            no_auth=no_auth or None,
+            max_request_bytes=max_request_bytes,
+            max_buffer_bytes=max_buffer_bytes,
+            max_series=max_series,
+            max_cells=max_cells,
+            query_timeout=query_timeout,
+            idempotency_window=idempotency_window,
+            database_memory=database_memory,
+            summaries=summaries,
+        )
+        run(server.serve(settings, demo=demo, announce=typer.echo))

@@ -1,0 +1,101 @@
+"""The Backend of a store that this process has open. The service runs on one too."""
+
+import asyncio
+import logging
+from collections.abc import Collection
+from contextlib import suppress
+
+import msgspec
+
+from timebuckets.analytics.queries import Queries, QueryOptions
+from timebuckets.core.backend import CheckReport, ImportProgress
+from timebuckets.core.errors import TimebucketsError
+from timebuckets.core.events import Batch, SeriesKey
+from timebuckets.core.parameters import Pairs
+from timebuckets.ingest.intake import Delivery, Intake, IntakeOptions
+from timebuckets.settings import Settings
+from timebuckets.sql.store import Access, EventStore, StoreOptions
+from timebuckets.sql.stores import open_store
+
+log = logging.getLogger(__name__)
+
+_UPKEEP_SECONDS = 2
+_UPKEEP_RETRY_SECONDS = 15
+
+
+class LocalBackend:
+    def __init__(self, store: EventStore, settings: Settings) -> None:
+        self.store = store
+        self.intake = Intake(
+            store,
+            IntakeOptions(
+                settings.max_request_bytes,
+                settings.max_buffer_bytes,
+                settings.max_series,
+                settings.idempotency_window,
+            ),
+        )
+        self.queries = Queries(
+            store, QueryOptions(settings.max_cells, settings.max_series, settings.query_timeout)
+        )
+        self._has_imported = False
+        self._checking = asyncio.Lock()
+        self._upkeep = asyncio.create_task(self._keep_up())
+
+    @classmethod
+    async def open(cls, settings: Settings, access: Access) -> "LocalBackend":
+        options = StoreOptions(settings.summaries, settings.database_memory)
+        return cls(await open_store(settings.db, access, options), settings)
+
+    async def send(self, body: bytes) -> int:
+        answer = await self.intake.accept(Delivery(body), self.intake.reserve())
+        return int(msgspec.json.decode(answer)["accepted"])
+
+    async def query(self, parameters: Pairs) -> bytes:
+        return (await self.queries.answer(parameters)).body
+
+    async def series(self) -> bytes:
+        return await self.queries.series()
+
+    async def begin_import(self, import_id: str, series: Collection[SeriesKey]) -> ImportProgress:
+        return await self.intake.begin_import(import_id, series)
+
+    async def import_chunk(
+        self, import_id: str, start: int, records: int, events: Batch
+    ) -> ImportProgress:
+        self._has_imported = True
+        return await self.intake.import_chunk(import_id, start, records, events)
+
+    async def check(self, *, repair: bool) -> CheckReport:
+        async with self._checking:
+            return await self.store.check(repair=repair)
+
+    async def warm_up(self) -> None:
+        """Load what is loaded on first use, so that no request waits for it."""
+        with suppress(TimebucketsError):
+            await self.query([("from", "now-1s"), ("tz", "Etc/UTC"), ("format", "plotly")])
+
+    async def catch_up(self) -> None:
+        while await self.store.maintain():
+            pass
+
+    async def _keep_up(self) -> None:
+        while True:
+            await asyncio.sleep(_UPKEEP_SECONDS)
+            try:
+                await self.catch_up()
+            except Exception as error:
+                is_foreseen = isinstance(error, TimebucketsError)
+                log.warning("Summaries are behind: %s", error, exc_info=not is_foreseen)
+                await asyncio.sleep(_UPKEEP_RETRY_SECONDS)
+
+    async def close(self) -> None:
+        self._upkeep.cancel()
+        with suppress(asyncio.CancelledError):
+            await self._upkeep
+        await self.intake.close()
+        self.queries.close()
+        if self._has_imported:
+            with suppress(TimebucketsError):
+                await self.catch_up()  # the next command may open the store only to read
+        await self.store.close()

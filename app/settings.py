@@ -1,0 +1,69 @@
+"""Settings: from a flag, else TIMEBUCKETS_*, else ./timebuckets.toml."""
+
+import tomllib
+from typing import Annotated
+
+from pydantic import ByteSize, Field, ValidationError
+from pydantic_settings import (
+    BaseSettings,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    TomlConfigSettingsSource,
+)
+
+from timebuckets.core.errors import InvalidInputError, suggest
+
+FILE = "timebuckets.toml"
+_PREFIX = "TIMEBUCKETS_"
+
+Size = Annotated[ByteSize, Field(gt=0)]
+Seconds = Annotated[float, Field(gt=0, le=10**9)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=_PREFIX, env_ignore_empty=True, toml_file=FILE, frozen=True
+    )
+
+    db: str = Field("timebuckets.duckdb", min_length=1)
+    key: str | None = Field(None, pattern=r"^[!-~]*$")
+    listen: str = "127.0.0.1:8080"
+    no_auth: bool = False
+    max_request_bytes: Size = ByteSize(32 * 2**20)
+    max_buffer_bytes: Size = ByteSize(256 * 2**20)
+    max_series: int = Field(100_000, gt=0, le=10**9)
+    max_cells: int = Field(5_000_000, gt=0, le=10**9)
+    query_timeout: Seconds = 30
+    idempotency_window: Seconds = 24 * 3600
+    database_memory: Annotated[ByteSize, Field(ge=64 * 2**20)] = ByteSize(512 * 2**20)
+    summaries: bool = True
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, env_settings, TomlConfigSettingsSource(settings_cls)
+
+
+def load_settings(**flags: object) -> Settings:
+    """A flag that is None was not given."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    try:
+        return Settings(**given)  # type: ignore[arg-type]
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
+        message = f"{FILE} cannot be read: {error}"
+    except ValidationError as refusal:
+        fault = refusal.errors()[0]
+        name = str(fault["loc"][0])
+        if name not in Settings.model_fields:
+            message = f"{FILE}: {name} is not a setting{suggest(name, Settings.model_fields)}"
+        elif name in given:
+            message = f"--{name.replace('_', '-')}: {fault['msg']}"
+        else:
+            message = f"{name} in {_PREFIX}{name.upper()} or {FILE}: {fault['msg']}"
+    raise InvalidInputError(message, code="invalid_setting")
