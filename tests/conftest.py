@@ -1,0 +1,103 @@
+import os
+import shutil
+
+import pytest
+from typer.testing import CliRunner
+
+from support.processes import Service, missing
+from timebuckets.cli import app
+from timebuckets.local import LocalBackend
+from timebuckets.server import build_app
+from timebuckets.settings import Settings
+
+
+@pytest.fixture(autouse=True)
+def _own_directory_and_settings(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in os.environ:
+        if name.startswith("TIMEBUCKETS_") and not name.startswith("TIMEBUCKETS_TEST_"):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def database(tmp_path):
+    return str(tmp_path / "timebuckets.duckdb")
+
+
+@pytest.fixture
+async def open_backend(database):
+    opened = []
+
+    async def open_one(access="upgrade", **settings):
+        opened.append(await LocalBackend.open(Settings(**{"db": database} | settings), access))
+        return opened[-1]
+
+    yield open_one
+    for backend in opened:
+        await backend.close()
+
+
+@pytest.fixture
+async def backend(open_backend):
+    return await open_backend()
+
+
+@pytest.fixture
+def open_http(aiohttp_client, open_backend):
+    """A client for a service in this process, on a real socket, and the service's backend."""
+
+    async def open_one(**settings):
+        backend = await open_backend(**settings)
+        return await aiohttp_client(build_app(backend, "test")), backend
+
+    return open_one
+
+
+@pytest.fixture
+async def http(aiohttp_client, backend):
+    return await aiohttp_client(build_app(backend, "test"))
+
+
+@pytest.fixture
+def start_service():
+    started = []
+
+    def start(*arguments, wait=True, **options):
+        started.append(Service(*arguments, **options))
+        return started[-1].wait() if wait else started[-1]
+
+    yield start
+    for service in started:
+        service.kill()
+
+
+@pytest.fixture
+def cli():
+    """Runs a command in this process, which is much quicker than starting one."""
+
+    def invoke(*arguments, status=0):
+        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return invoke
+
+
+@pytest.fixture
+def page():
+    from playwright.sync_api import sync_playwright
+
+    names = ("chromium", "chromium-browser", "google-chrome", "chrome")
+    path = os.environ.get("TIMEBUCKETS_TEST_BROWSER") or next(
+        filter(None, map(shutil.which, names)), None
+    )
+    if path is None:
+        missing("a browser", "install Chromium, or set TIMEBUCKETS_TEST_BROWSER to its path")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path)
+        tab = browser.new_page(timezone_id="Europe/Berlin", viewport={"width": 1280, "height": 720})
+        faults = []
+        tab.on("pageerror", lambda error: faults.append(str(error)))
+        yield tab
+        browser.close()
+    assert not faults

@@ -1,0 +1,48 @@
+"""Short ways to write to and ask a backend."""
+
+import json
+from datetime import datetime
+
+from support.oracle import REST
+
+
+def pairs(query):
+    renamed = {"start": "from", "end": "to"}
+    return [
+        (renamed.get(name, name), str(value))
+        for name, given in query.items()
+        for value in (given if isinstance(given, list) else [given])
+    ]
+
+
+async def send(backend, events):
+    return await backend.send(json.dumps(events, default=datetime.isoformat).encode())
+
+
+async def ask(backend, **query):
+    return json.loads(await backend.query(pairs(query)))
+
+
+def hits(*times, **fields):
+    return [{"event": "hit", "host": "a", "time": time, **fields} for time in times]
+
+
+def by_labels(answer):
+    return {
+        REST if series.get("rest") else tuple(series["labels"].values()): series["values"]
+        for series in answer["series"]
+    }
+
+
+def by_host(answer):
+    return {series["labels"]["host"]: series["values"] for series in answer["series"]}
+
+
+async def totals(backend, by="host", **query):
+    answer = await ask(
+        backend, **{"start": "first", "end": "last", "every": "all", "by": by} | query
+    )
+    return {
+        labels[0] if len(labels) == 1 else labels: values[0]
+        for labels, values in by_labels(answer).items()
+    }

@@ -1,0 +1,76 @@
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, date, datetime
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import timebuckets
+
+SPAN = {"start": date(2024, 5, 17), "end": datetime(2024, 5, 19), "every": "1d"}
+
+
+@pytest.fixture(params=["file", "url", "file held by a service"])
+def tb(request, start_service, database):
+    service = request.param != "file" and start_service()
+    with timebuckets.connect(service.url if request.param == "url" else Path(database)) as tb:
+        yield tb
+
+
+def test_frames_figures_and_errors_are_the_same_everywhere(tb):
+    moment = datetime(2024, 5, 17, 20, tzinfo=UTC)
+    tb.send("hit", host="fe1", time=moment, value=np.int64(3), tags={"ok": True})
+    tb.send("hit", host="fe2", time="2024-05-17T01:00Z")
+    frame = tb.buckets(tz="Asia/Tokyo", host=["fe1", "fe2"], tags={"ok": True}, **SPAN)
+    assert frame.to_dict("list") == {
+        "time": [pd.Timestamp(f"2024-05-{day}", tz="Asia/Tokyo") for day in (17, 18)],
+        "host": ["fe1", "fe1"],
+        "count": [0, 1],
+    }
+    assert (str(frame["time"].dt.tz), frame.attrs["every"]) == ("Asia/Tokyo", "1d")
+    assert tb.buckets(stat="max", **SPAN)["max"].isna().tolist() == [False, True, True, True]
+    figure = tb.graph(every="weekday", start="first", end="last")
+    assert [(bars.name, bars.x[4], bars.y[4]) for bars in figure.data] == [
+        ("fe1", "Friday", 1),
+        ("fe2", "Friday", 1),
+    ]
+    assert [host["name"] for host in tb.series()["hosts"]] == ["fe1", "fe2"]
+    for call, code in [
+        (lambda: tb.buckets(evry="1h"), "unknown_parameter"),
+        (lambda: tb.buckets(host=[]), "invalid_parameter"),
+        (lambda: tb.send("hit", value=float("nan")), "invalid_event"),
+        (lambda: tb.send("hit", host="h" * 256), "invalid_event"),
+    ]:
+        with pytest.raises(timebuckets.InvalidInputError) as refusal:
+            call()
+        assert refusal.value.code == code
+
+
+async def test_it_works_inside_an_event_loop():
+    with timebuckets.connect() as tb:
+        tb.send("hit")
+        assert tb.buckets(every="all")["count"].tolist() == [1]
+
+
+def test_connections_and_threads_share_one_file(database):
+    def send_some(_):
+        with timebuckets.connect(database) as own:
+            for _ in range(10):
+                own.send("hit")
+
+    with timebuckets.connect("timebuckets.duckdb") as tb, ThreadPoolExecutor(4) as threads:
+        list(threads.map(send_some, range(4)))
+        assert tb.buckets()["count"].sum() == 40
+    with pytest.raises(timebuckets.TimebucketsError, match="closed"):
+        tb.send("hit")
+
+
+def test_a_connection_outlives_the_service_that_held_its_file(start_service):
+    service = start_service()
+    with timebuckets.connect() as by_file, timebuckets.connect(service.url) as by_url:
+        by_file.send("hit")
+        service.stop()
+        assert by_file.buckets()["count"].sum() == 1
+        with pytest.raises(timebuckets.UnavailableError, match="cannot reach"):
+            by_url.send("hit")
