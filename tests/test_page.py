@@ -14,7 +14,8 @@ NASTY = ["<img src=x onerror=alert(1)>", "<b>$x$</b> &amp; %{meta.tz}", "</scrip
 def wait_for_totals(page, expected):
     page.wait_for_function(
         """expected => JSON.stringify(document.getElementById("graph").data?.map(
-            line => [line.name, line.y.reduce((a, b) => a + b, 0)])) === JSON.stringify(expected)""",
+            line => [line.name, line.y.reduce((a, b) => a + b, 0)]
+        )) === JSON.stringify(expected)""",
         arg=[[name, total] for name, total in expected.items()],
     )
 

@@ -98,9 +98,12 @@ def lay_out(query, start, end):
             day = DAYS[wall.weekday()] if "weekday" in every else None
             return labels.index((day, wall.hour if "hour" in every else None))
 
-        seconds, instant, quarter = [0] * len(labels), start, timedelta(minutes=15)
+        seconds, instant = [0] * len(labels), start
         while instant < end and query.get("stat") == "rate":
-            until = min(end, instant + quarter - (instant.replace(tzinfo=None) - EPOCH) % quarter)
+            for step in (timedelta(minutes=15), timedelta(seconds=30)):
+                until = min(end, instant + step - (instant.replace(tzinfo=None) - EPOCH) % step)
+                if place(instant) == place(until - timedelta(microseconds=1)):
+                    break
             seconds[place(instant)] += (until - instant).total_seconds()
             instant = until
         return labels, seconds, place

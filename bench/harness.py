@@ -1,0 +1,88 @@
+"""The service as a process on loopback, and ways to load and time it."""
+
+import http.client
+import json
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlencode
+
+COMMAND = [sys.executable, "-m", "timebuckets"]
+_WRK_SCRIPT = """
+wrk.method = "POST"
+wrk.headers["Content-Type"] = "application/x-ndjson"
+wrk.body = io.open("body.ndjson"):read("*a")
+"""
+
+
+def report(work: str, figure: str) -> None:
+    print(f"| {work} | {figure} |", flush=True)
+
+
+def timed_command(*arguments: object) -> float:
+    began = time.perf_counter()
+    subprocess.run([*COMMAND, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - began
+
+
+class Service:
+    def __init__(self, process: subprocess.Popen[str]) -> None:
+        assert process.stdout
+        self._pid = process.pid
+        self.url = process.stdout.readline().split()[-1]
+        self._connection = http.client.HTTPConnection(self.url.removeprefix("http://"))
+
+    def get(self, query: dict[str, str]) -> bytes:
+        self._connection.request("GET", f"/v1/buckets?{urlencode(query)}")
+        reply = self._connection.getresponse()
+        body = reply.read()
+        assert reply.status == 200, body
+        return body
+
+    def count(self, query: dict[str, str]) -> int:
+        return sum(sum(series["values"]) for series in json.loads(self.get(query))["series"])
+
+    def median_ms(self, query: dict[str, str], runs: int = 15) -> float:
+        times = []
+        for _ in range(runs):
+            began = time.perf_counter()
+            self.get(query)
+            times.append(time.perf_counter() - began)
+        return statistics.median(times) * 1000
+
+    def requests_per_second(
+        self, folder: Path, events: list[dict[str, object]], connections: int, seconds: int
+    ) -> float:
+        """Fails unless every request was accepted, and every acknowledged event is stored."""
+        everything = {"from": "first", "to": "last", "every": "all", "by": "none"}
+        before = self.count(everything)
+        (folder / "body.ndjson").write_text("".join(json.dumps(each) + "\n" for each in events))
+        (folder / "post.lua").write_text(_WRK_SCRIPT)
+        load = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "30s", "-s", "post.lua"]
+        output = subprocess.check_output(
+            ["wrk", *load, f"{self.url}/v1/events"], cwd=folder, text=True
+        )
+        assert "Non-2xx" not in output, output
+        assert "Socket errors" not in output, output
+        [answered] = re.findall(r"(\d+) requests in", output)
+        assert self.count(everything) - before >= int(answered) * len(events)
+        return float(re.findall(r"Requests/sec:\s+(\S+)", output)[0])
+
+    def report_memory(self) -> None:
+        [peak] = re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{self._pid}/status").read_text())
+        report("the service's peak memory", f"{int(peak) / 1024:,.0f} MiB")
+
+
+@contextmanager
+def serving(db: object, *flags: str) -> Iterator[Service]:
+    command = [*COMMAND, "serve", "--db", str(db), "--listen", "127.0.0.1:0", *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield Service(process)
+        finally:
+            process.terminate()
