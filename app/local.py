@@ -96,6 +96,8 @@ class LocalBackend:
         await self.intake.close()
         self.queries.close()
         if self._has_imported:
-            with suppress(TimebucketsError):
+            try:
                 await self.catch_up()  # the next command may open the store only to read
+            except TimebucketsError as error:
+                log.warning("Summaries are behind: %s", error)
         await self.store.close()

@@ -12,6 +12,7 @@ from support.backend import hits, send, totals
 from support.processes import run, wait_until
 from timebuckets import StoreError
 from timebuckets.sql.duckdb import opening
+from timebuckets.sql.store import StoreOptions
 
 
 def sql(database, statement):
@@ -105,6 +106,13 @@ def test_a_file_that_is_no_database_is_left_alone(cli):
     Path("events.csv").write_text("time,event\n")
     assert "not a database" in cli("send", "e", "--db", "events.csv", status=1).output
     assert Path("events.csv").read_text() == "time,event\n"
+
+
+def test_work_that_outgrows_memory_spills_beside_the_file(database):
+    options = StoreOptions(memory_bytes=64 * 2**20)
+    with opening.connect(Path(database), options, read_only=False) as connection:
+        connection.execute("CREATE TEMP TABLE Large AS SELECT hash(range) FROM range(12_000_000)")
+        assert list(Path(f"{database}.tmp").iterdir())
 
 
 @pytest.fixture

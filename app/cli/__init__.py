@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -39,4 +40,5 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # parsing makes many short-lived containers, none of them in cycles
     app(prog_name="timebuckets")

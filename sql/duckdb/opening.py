@@ -21,6 +21,7 @@ def connect(path: Path, options: StoreOptions, *, read_only: bool) -> Cursor:
         read_only=read_only,
         config={
             "memory_limit": f"{options.memory_bytes}B",
+            "temp_directory": f"{path}.tmp",  # the default would begin with the prefix
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
         },

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 
-import numpy as np
 import pyarrow as pa
 
 from timebuckets.core.events import SeriesKey
 from timebuckets.core.grid import Grid
 from timebuckets.core.query import Filter, tag_of
 from timebuckets.core.result import Cells, Series
+from timebuckets.sql import totals
 from timebuckets.sql.duckdb.expressions import Bindings, bucket_number, piece_condition
 from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, scalar, transaction
 from timebuckets.sql.plan import Piece, plan
@@ -16,29 +16,19 @@ from timebuckets.sql.store import (
     Aggregation,
     Catalog,
     Sighting,
-    TooManyCellsError,
-    TooManySeriesError,
 )
+from timebuckets.sql.totals import Labels
 
-Labels = tuple[str | None, ...]
-
-# Each partial total: how to take it from events, and from a tier.
-_PARTIALS = {
-    "Events": ("count(*)", "sum(Events)::BIGINT"),
-    "Valued": ("count(Value)", "sum(Valued)::BIGINT"),
-    "Total": ("sum(Value)", "sum(Total)"),
-    "Smallest": ("min(Value)", "min(Smallest)"),
-    "Largest": ("max(Value)", "max(Largest)"),
+# What each total is for a single event.
+_OF_AN_EVENT = {
+    "Events": "1::BIGINT",
+    "Valued": "(Value IS NOT NULL)::BIGINT",
+    "Total": "coalesce(Value, 0)",
+    "Smallest": "Value",
+    "Largest": "Value",
 }
-# Each stat: the partial totals that it needs, and how it merges them.
-_MEASURES = {
-    "count": (["Events"], "sum(Events)::BIGINT"),
-    "rate": (["Events"], "sum(Events)::BIGINT"),
-    "sum": (["Total"], "coalesce(sum(Total), 0)"),
-    "mean": (["Total", "Valued"], "sum(Total) / nullif(sum(Valued), 0)"),
-    "min": (["Smallest"], "min(Smallest)"),
-    "max": (["Largest"], "max(Largest)"),
-}
+# Up to this size, fetching every series is quicker than first asking which to fetch.
+_MOST_CELLS_IN_ONE_PASS = 500_000
 
 
 def _names_a_tag(labels: Iterable[str]) -> bool:
@@ -55,11 +45,15 @@ class Reader:
     def aggregate(self, request: Aggregation, cursor: Cursor) -> tuple[list[Series], Cells]:
         needs_tags = _names_a_tag([*request.by, *(each.label for each in request.filters)])
         with transaction(cursor):
-            aggregation = _Aggregator(cursor, request, 0 if needs_tags else self._watermark(cursor))
-            kept, has_rest = aggregation.choose_series()
-            cells = aggregation.measure(kept)
-        series = [Series(dict(zip(request.by, labels, strict=True))) for labels in kept]
-        return series + [Series({}, rest=True)] * has_rest, cells
+            watermark = pairs = 0
+            if self._use_summaries and not needs_tags:
+                [(watermark, pairs)] = cursor.execute(STATEMENTS["summary_state"]).fetchall()
+            aggregator = _Aggregator(cursor, request, watermark)
+            is_small = 0 < pairs * request.grid.size <= _MOST_CELLS_IN_ONE_PASS
+            if is_small and request.stat.quantile is None and (answer := aggregator.in_one_pass()):
+                return answer
+            kept, has_rest = aggregator.choose_series()
+            return totals.as_series(request, kept, has_rest), aggregator.measure(kept)
 
     def extent(self, filters: Sequence[Filter], cursor: Cursor) -> tuple[int, int] | None:
         bindings = Bindings()
@@ -94,91 +88,88 @@ class Reader:
 
 
 class _Aggregator:
-    """Finds the series first, so that a result's size is known before it is built."""
-
     def __init__(self, cursor: Cursor, request: Aggregation, watermark: int) -> None:
         self._cursor = cursor
         self._request = request
         self._watermark = watermark
         self._bindings = Bindings()
-        self._names = [f"Label{position}" for position in range(len(request.by))]
+        self._names = totals.label_columns(request)
         self._labels = [
             f"{self._bindings.label(label)} AS {name}"
             for label, name in zip(request.by, self._names, strict=True)
         ]
         self._condition = self._bindings.condition(request.filters)
 
-    def choose_series(self) -> tuple[list[Labels], bool]:
+    def in_one_pass(self) -> tuple[list[Series], Cells] | None:
+        """None if events that are not yet summarized have brought too many new series."""
         request = self._request
-        most_kept = min(request.top or request.most_series, request.most_series)
+        statement = self._totals(request.grid, totals.needed_totals(request.stat))
+        table = self._fetch(f"{statement} LIMIT {_MOST_CELLS_IN_ONE_PASS + 1}")
+        if len(table) > _MOST_CELLS_IN_ONE_PASS:
+            return None
+        return totals.from_labelled(request, table)
+
+    def choose_series(self) -> tuple[list[Labels], bool]:
+        """Comes first for a result that may be large, so that its size is known in advance."""
+        request = self._request
         statement = STATEMENTS["busiest_series"].format(
             names="".join(f"{name}, " for name in self._names),
-            pieces=self._partial_totals(Grid.single(request.start, request.end), ["Events"]),
-            most=most_kept + 1,
+            totals=self._totals(Grid.single(request.start, request.end), ["Events"]),
+            most=totals.most_kept(request) + 1,
         )
         found = self._cursor.execute(statement, self._bindings.values).fetchall()
-        if len(found) > request.most_series:
-            raise TooManySeriesError
-        kept = [row[:-1] for row in found[:most_kept]]
-        kept.sort(key=lambda labels: [(label is None, label) for label in labels])
-        return kept, len(found) > most_kept
+        return totals.keep(request, [row[:-1] for row in found])
 
     def measure(self, kept: Sequence[Labels]) -> Cells:
         request = self._request
-        if not kept:
-            nothing = np.empty(0, np.int64)
-            return Cells(nothing, nothing, nothing.astype(self._value_type()))
         same = [f"piece.{name} IS NOT DISTINCT FROM kept_series.{name}" for name in self._names]
         shared = {
             "rest": len(kept),
             "same_series": " AND ".join(same) or "true",
-            "most": request.most_cells + 1,
+            "most": request.most_cells + 1 if kept else 0,
         }
         if (quantile := request.stat.quantile) is not None:
             events = self._select(Piece(None, request.start, request.end), request.grid, ["Value"])
             statement = STATEMENTS["percentiles"].format(
-                pieces=events,
+                events=events,
                 numerator=quantile.numerator,
                 denominator=quantile.denominator,
                 **shared,
             )
         else:
-            partials, measure = _MEASURES[request.stat.name]
-            pieces = self._partial_totals(request.grid, partials)
-            statement = STATEMENTS["totals"].format(pieces=pieces, measure=measure, **shared)
+            needed = totals.needed_totals(request.stat)
+            statement = STATEMENTS["kept_totals"].format(
+                totals=self._totals(request.grid, needed), merged=_merged(needed), **shared
+            )
         columns = {
-            name: pa.array(labels, pa.string())
-            for name, labels in zip(self._names, zip(*kept, strict=True), strict=True)
+            name: pa.array([labels[position] for labels in kept], pa.string())
+            for position, name in enumerate(self._names)
         }
-        self._cursor.register("kept_series", pa.table({**columns, "Position": range(len(kept))}))
-        bucket, series, value = (
-            self._cursor.execute(statement, self._bindings.values).fetchnumpy().values()
-        )
-        if len(bucket) > request.most_cells:
-            raise TooManyCellsError
-        return Cells(
-            np.asarray(bucket, np.int64),
-            np.asarray(series, np.int64),
-            np.ma.filled(value, np.nan) if np.ma.is_masked(value) else np.asarray(value),
-        )
+        positions = pa.array(range(len(kept)), pa.int64())
+        self._cursor.register("kept_series", pa.table({**columns, "Position": positions}))
+        return totals.as_cells(request, self._fetch(statement))
 
-    def _value_type(self) -> type:
-        return np.int64 if self._request.stat.counts_events else np.float64
+    def _fetch(self, statement: str) -> pa.Table:
+        return self._cursor.sql(statement, params=self._bindings.values or None).to_arrow_table()
 
-    def _partial_totals(self, grid: Grid, partials: Sequence[str]) -> str:
+    def _totals(self, grid: Grid, needed: Sequence[str]) -> str:
         start, end = self._request.start, self._request.end
         pieces = plan(grid, start, end) if self._watermark else [Piece(None, start, end)]
-        selects = []
-        for piece in pieces:
-            totals = [f"{_PARTIALS[name][piece.tier is not None]} AS {name}" for name in partials]
-            selects.append(f"{self._select(piece, grid, totals)} GROUP BY {self._group_keys()}")
-        return "\nUNION ALL\n".join(selects)
-
-    def _group_keys(self) -> str:
-        return ", ".join(["Bucket", *self._names])
+        of_events = [f"{_OF_AN_EVENT[name]} AS {name}" for name in needed]
+        selects = (self._select(p, grid, needed if p.tier else of_events) for p in pieces)
+        return STATEMENTS["totals"].format(
+            keys=", ".join(["Bucket", *self._names]),
+            merged=_merged(needed),
+            pieces="\nUNION ALL\n".join(selects),
+        )
 
     def _select(self, piece: Piece, grid: Grid, columns: Sequence[str]) -> str:
         selected = ", ".join([f"{bucket_number(grid, piece)} AS Bucket", *self._labels, *columns])
         table = piece.tier.table if piece.tier else "TimedEvent"
         where = f"{piece_condition(piece, self._watermark)} AND {self._condition}"
         return f"SELECT {selected} FROM {table} WHERE {where}"
+
+
+def _merged(needed: Sequence[str]) -> str:
+    casts = {"Events": "::BIGINT", "Valued": "::BIGINT"}
+    return ", ".join(f"{totals.MERGES[n]}({n}){casts.get(n, '')} AS {n}" for n in needed)

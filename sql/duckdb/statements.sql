@@ -46,6 +46,9 @@ DELETE FROM Receipt WHERE Expires <= make_timestamp($now::BIGINT);
 -- name: watermark
 SELECT Batch FROM SummaryWatermark;
 
+-- name: summary_state
+SELECT Batch, (SELECT count(*) FROM SeriesSummary) FROM SummaryWatermark;
+
 -- name: series_spans
 SELECT Host, Event, FirstTime, LastTime FROM SeriesSummary WHERE {watermark} > 0
 UNION ALL
@@ -70,13 +73,15 @@ SELECT epoch_us(min(FirstTime)), epoch_us(max(LastTime)) FROM ({spans}) WHERE {c
 -- name: event_extent
 SELECT epoch_us(min(DateTime)), epoch_us(max(DateTime)) FROM TimedEvent WHERE {condition};
 
--- name: busiest_series
-SELECT {names} sum(Events)::BIGINT AS Weight FROM ({pieces})
-GROUP BY ALL HAVING Weight > 0 ORDER BY Weight DESC, {names} Weight LIMIT {most};
-
 -- name: totals
-SELECT Bucket, coalesce(Position, {rest}) AS Series, {measure} AS Measure
-FROM ({pieces}) AS piece LEFT JOIN kept_series ON {same_series}
+SELECT {keys}, {merged} FROM ({pieces}) GROUP BY {keys}
+
+-- name: busiest_series
+SELECT {names} Events FROM ({totals}) ORDER BY Events DESC, {names} Events LIMIT {most};
+
+-- name: kept_totals
+SELECT Bucket, coalesce(Position, {rest}) AS Series, {merged}
+FROM ({totals}) AS piece LEFT JOIN kept_series ON {same_series}
 GROUP BY ALL LIMIT {most};
 
 -- name: percentiles
@@ -85,7 +90,7 @@ GROUP BY ALL LIMIT {most};
 WITH bins AS (
     SELECT Bucket, coalesce(Position, {rest}) AS Series,
            count(Value) AS Valued, min(Value) AS Smallest, max(Value) AS Largest
-    FROM ({pieces}) AS piece LEFT JOIN kept_series ON {same_series}
+    FROM ({events}) AS piece LEFT JOIN kept_series ON {same_series}
     GROUP BY Bucket, Series, sign(Value), floor(ln(nullif(abs(Value), 0)) * 101)
 ), ranked AS (
     SELECT *, sum(Valued) OVER (cell ORDER BY Smallest ROWS UNBOUNDED PRECEDING) AS Reached,
@@ -95,4 +100,5 @@ WITH bins AS (
 )
 SELECT Bucket, Series,
        min(CASE WHEN Reached = Wanted THEN Largest WHEN Reached > Wanted THEN Smallest END)
+           AS Percentile
 FROM ranked GROUP BY Bucket, Series LIMIT {most};

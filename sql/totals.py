@@ -1,0 +1,95 @@
+"""From partial totals, which every store can sum and merge, to a result's series and cells."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from timebuckets.core.query import Stat
+from timebuckets.core.result import Cells, Series
+from timebuckets.sql.store import Aggregation, TooManyCellsError, TooManySeriesError
+
+Labels = tuple[str | None, ...]
+
+# How two totals of each kind merge. Valued counts the events that have a value.
+MERGES = {"Events": "sum", "Valued": "sum", "Total": "sum", "Smallest": "min", "Largest": "max"}
+_NEEDED = {"sum": ["Total"], "mean": ["Total", "Valued"], "min": ["Smallest"], "max": ["Largest"]}
+
+
+def needed_totals(stat: Stat) -> list[str]:
+    return ["Events", *_NEEDED.get(stat.name, [])]
+
+
+def label_columns(request: Aggregation) -> list[str]:
+    return [f"Label{position}" for position in range(len(request.by))]
+
+
+def most_kept(request: Aggregation) -> int:
+    return min(request.top or request.most_series, request.most_series)
+
+
+def _by_name(labels: Labels) -> list[tuple[bool, str | None]]:
+    return [(label is None, label) for label in labels]
+
+
+def keep(request: Aggregation, busiest: Sequence[Labels]) -> tuple[list[Labels], bool]:
+    """Of the series in order of weight: those that stand apart, and whether there is a rest."""
+    most = most_kept(request)
+    if min(len(busiest), most + 1) > request.most_series:
+        raise TooManySeriesError
+    return sorted(busiest[:most], key=_by_name), len(busiest) > most
+
+
+def as_series(request: Aggregation, kept: Sequence[Labels], has_rest: bool) -> list[Series]:
+    series = [Series(dict(zip(request.by, labels, strict=True))) for labels in kept]
+    return series + [Series({}, rest=True)] * has_rest
+
+
+def from_labelled(request: Aggregation, totals: pa.Table) -> tuple[list[Series], Cells]:
+    """`totals` has Bucket, the label columns and the needed totals, for all series."""
+    names = label_columns(request)
+    rows = totals.append_column("Row", pa.array(np.arange(len(totals))))
+    groups = rows.append_column("All", pa.nulls(len(totals), pa.int8()))
+    groups = groups.group_by(names or ["All"]).aggregate([("Events", "sum"), ("Row", "list")])
+    found: list[Labels] = [()] * len(groups)
+    if names:
+        found = list(zip(*(groups[name].to_pylist() for name in names), strict=True))
+    weights = dict(zip(found, groups["Events_sum"].to_pylist(), strict=True))
+    kept, has_rest = keep(request, sorted(found, key=lambda s: (-weights[s], _by_name(s))))
+    position_of = {labels: position for position, labels in enumerate(kept)}
+    members = groups["Row_list"].combine_chunks()
+    positions = np.empty(len(totals), np.int64)
+    positions[members.flatten().to_numpy()] = np.repeat(
+        [position_of.get(labels, len(kept)) for labels in found], members.value_lengths().to_numpy()
+    )
+    totals = totals.append_column("Series", pa.array(positions))
+    if has_rest:
+        totals = _merge_cells(totals, needed_totals(request.stat))
+    return as_series(request, kept, has_rest), as_cells(request, totals)
+
+
+def _merge_cells(totals: pa.Table, names: Sequence[str]) -> pa.Table:
+    merged = totals.group_by(["Bucket", "Series"]).aggregate([(n, MERGES[n]) for n in names])
+    return merged.rename_columns({f"{name}_{MERGES[name]}": name for name in names})
+
+
+def as_cells(request: Aggregation, totals: pa.Table) -> Cells:
+    """`totals` has a row for each cell: Bucket, Series, and the needed totals or a Percentile."""
+    if len(totals) > request.most_cells:
+        raise TooManyCellsError
+
+    def column(name: str, kind: pa.DataType) -> np.ndarray:
+        values: np.ndarray = totals[name].cast(kind).to_numpy()
+        return values
+
+    stat = request.stat
+    if stat.counts_events:
+        values = column("Events", pa.int64())
+    elif stat.quantile is not None:
+        values = column("Percentile", pa.float64())
+    else:
+        values = column(_NEEDED[stat.name][0], pa.float64())
+    if stat.name == "mean":
+        valued = column("Valued", pa.int64())
+        values = values / np.where(valued > 0, valued, np.nan)
+    return Cells(column("Bucket", pa.int64()), column("Series", pa.int64()), values)
