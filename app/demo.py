@@ -14,7 +14,7 @@ from timebuckets.local import LocalBackend
 log = logging.getLogger(__name__)
 
 _HISTORY = 14 * clock.DAY
-_EVENTS_PER_SECOND = {"fe1": 0.5, "fe2": 0.32, "fe3": 0.18, "fe4": 0.08}
+_EVENTS_PER_SECOND = {"fe1": 1.6, "fe2": 0.9, "fe3": 0.45, "fe4": 0.15}
 _EVENTS = {"Received": 0.8, "Searched": 0.17, "Failed": 0.03}
 
 
@@ -22,7 +22,7 @@ def _busyness(instants: clock.Integers, host_number: int) -> np.ndarray:
     """From 0 to 1: a daily wave, quiet weekends, and a ripple of each host's own."""
     daily = 0.65 - 0.35 * np.cos(2 * np.pi * (instants % clock.DAY / clock.DAY - 0.08))
     is_weekend = np.isin(instants // clock.DAY % 7, (2, 3))
-    ripple = 0.75 + 0.25 * np.sin(2 * np.pi * instants / ((23 + 14 * host_number) * clock.MINUTE))
+    ripple = 0.88 + 0.12 * np.sin(2 * np.pi * instants / ((170 + 70 * host_number) * clock.MINUTE))
     busyness: np.ndarray = daily * np.where(is_weekend, 0.6, 1) * ripple
     return busyness
 

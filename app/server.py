@@ -124,5 +124,7 @@ async def serve(settings: Settings, *, demo: bool, announce: Callable[[str], Non
         cleanup.callback(service_file.remove, database)
         gc.freeze()  # or each full collection would walk every loaded module, stalling requests
         announce(f"Timebuckets is serving {database} at {address.url}")
+        if demo:
+            announce(f"For the last three days, open {address.url}/?from=now-3d")
         await stop.wait()
         log.info("Stopping: committing the events that have arrived")

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from timebuckets.core.errors import (
@@ -20,6 +20,9 @@ from timebuckets.sql.store import EventStore, Receipt
 log = logging.getLogger(__name__)
 
 _GROUP_BYTES = 32 * 2**20
+# A commit costs as much as parsing a thousand events, so one waits this long for bodies that are
+# queueing to be parsed. The time goes to parsing them.
+_GATHER_SECONDS = 0.02
 
 
 @dataclass(slots=True)
@@ -48,8 +51,9 @@ def repeat_answer(first: Receipt, fingerprint: bytes) -> str:
 
 
 class Batcher:
-    def __init__(self, store: EventStore, most_series: int) -> None:
+    def __init__(self, store: EventStore, most_series: int, is_busy: Callable[[], bool]) -> None:
         self._store = store
+        self._is_busy = is_busy
         self._most_series = most_series
         self._known_series: set[SeriesKey] | None = None
         self._waiting: deque[_Submission] = deque()  # bounded by its senders' reservations
@@ -74,6 +78,8 @@ class Batcher:
 
     async def _commit_all(self) -> None:
         while self._waiting:
+            if self._is_busy():
+                await asyncio.sleep(_GATHER_SECONDS)
             await self._commit_or_fail(self._take_group())
 
     def _take_group(self) -> list[_Submission]:

@@ -24,9 +24,13 @@ from timebuckets.sql.store import EventStore, Receipt
 LONGEST_KEY = 255
 # A body this small is parsed in less time than a trip to another thread takes.
 _INLINE_BYTES = 4096
-_PARSERS = 2
+# Larger bodies have a thread of their own, so that ordinary ones never queue behind them. More
+# threads would only pass the interpreter back and forth.
+_ORDINARY_BYTES = 512 * 1024
 # What a waiting request costs besides its events, so that their number has a bound too.
 _BYTES_PER_REQUEST = 2048
+
+_Parsed = tuple[Batch, str, Receipt | None]  # with the answer to give after the commit
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,9 +74,10 @@ class Intake:
         self.options = options
         self._store = store
         self._buffer = Buffer(options.max_buffer_bytes)
-        self._batcher = Batcher(store, options.max_series)
-        self._parsers = ThreadPoolExecutor(_PARSERS, "parse")
+        self._batcher = Batcher(store, options.max_series, lambda: self._parsing > 2)
+        self._parsers = [ThreadPoolExecutor(1, name) for name in ("parse", "parse-large")]
         self._tasks: set[asyncio.Task[str]] = set()
+        self._parsing = 0
         self._is_closing = False
 
     def reserve(self) -> Reservation:
@@ -119,9 +124,7 @@ class Intake:
             if self._is_quick(delivery):
                 parsed = self._parse(delivery, reservation)
             else:
-                parsed = await asyncio.wrap_future(
-                    self._parsers.submit(self._parse, delivery, reservation)
-                )
+                parsed = await self._parse_in_thread(delivery, reservation)
         except InvalidInputError:
             # A 400 says that nothing is stored under this key, so make sure of that.
             if delivery.key is not None:
@@ -130,9 +133,15 @@ class Intake:
             raise
         return await self._batcher.submit(*parsed)
 
-    def _parse(
-        self, delivery: Delivery, reservation: Reservation
-    ) -> tuple[Batch, str, Receipt | None]:
+    async def _parse_in_thread(self, delivery: Delivery, reservation: Reservation) -> _Parsed:
+        parser = self._parsers[len(delivery.body) > _ORDINARY_BYTES]
+        self._parsing += 1
+        try:
+            return await asyncio.wrap_future(parser.submit(self._parse, delivery, reservation))
+        finally:
+            self._parsing -= 1
+
+    def _parse(self, delivery: Delivery, reservation: Reservation) -> _Parsed:
         arrival = clock.now()
         if codec := delivery.encoding.codec:
             limit = self.options.max_request_bytes
@@ -163,8 +172,7 @@ class Intake:
     async def read_chunk(self, body: bytes, reservation: Reservation) -> Batch:
         """The events of an import chunk that has come over HTTP."""
         delivery = Delivery(body, (("time_unit", "us"),))
-        parsing = self._parsers.submit(self._parse, delivery, reservation)
-        return (await asyncio.wrap_future(parsing))[0]
+        return (await self._parse_in_thread(delivery, reservation))[0]
 
     async def begin_import(self, import_id: str, series: Collection[SeriesKey]) -> ImportProgress:
         await self._batcher.check_room(series)
@@ -189,4 +197,5 @@ class Intake:
         self._is_closing = True
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self._batcher.drain()
-        self._parsers.shutdown(wait=False)
+        for parser in self._parsers:
+            parser.shutdown(wait=False)

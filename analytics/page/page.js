@@ -68,6 +68,7 @@ async function draw() {
     const reply = await fetch(`v1/buckets?${query}&format=plotly`, { signal });
     const answer = await reply.json();
     showProblem(reply.ok ? null : answer);
+    if (!reply.ok) element("status").textContent = "";
     if (reply.status === 400) return; // asking again would not mend it
     if (reply.ok) {
       // The same revision keeps the viewer's zoom and hidden series through a refresh.

@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import msgspec
 
-from timebuckets.ingest.mapping import ROLES, Mapping
+from timebuckets.ingest.mapping import Mapping
 from timebuckets.ingest.records import (
     BLOCK_BYTES,
     LONGEST_RECORD,
@@ -168,8 +168,14 @@ def _decode(
 
 
 def _block_of_events(events: list[_Event], line_of: LineFinder) -> Block:
-    columns: list[Column] = list(zip(*map(msgspec.structs.astuple, events), strict=True))
-    return Block(len(events), dict(zip(ROLES, columns, strict=False)), line_of)
+    columns: dict[str, Column] = {
+        "event": [each.event for each in events],
+        "host": [each.host for each in events],
+        "time": [each.time for each in events],
+        "value": [each.value for each in events],
+        "tags": [each.tags for each in events],
+    }
+    return Block(len(events), columns, line_of)
 
 
 def _decode_each(texts: list[bytes], mapping: Mapping, line_of: LineFinder) -> Block:

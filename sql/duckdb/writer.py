@@ -49,7 +49,7 @@ class Writer:
         self.newest_batch = 0
 
     def append(self, batch: Batch, receipts: Sequence[Receipt]) -> None:
-        events = batch.to_table()
+        events = batch.to_table().combine_chunks()  # DuckDB pays for each chunk
         began = False
         try:
             with self._engine.cursor() as cursor:
