@@ -1,0 +1,65 @@
+"""The manual's examples run as written, and its tables name what the product has."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.processes import missing
+from timebuckets.cli import app
+from timebuckets.ingest.mapping import PARAMETERS
+from timebuckets.settings import Settings
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.M | re.S)
+
+
+def text_of(name):
+    return PAGES[name].read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", [name for name in PAGES if EXAMPLE.search(text_of(name))])
+def test_examples(start_service, name):
+    if not (shutil.which("bash") and shutil.which("curl")):
+        missing("bash or curl", "install both")
+    service = start_service()
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    for language, code, expected in EXAMPLE.findall(text_of(name)):
+        runner = ["bash", "-euo", "pipefail"] if language == "sh" else [sys.executable]
+        done = subprocess.run(
+            [*runner, "-c", code.replace("http://127.0.0.1:8080", service.url)],
+            env=os.environ | {"PATH": path, "no_proxy": "127.0.0.1"},
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert done.returncode == 0, done.stderr
+        assert not expected or done.stdout.strip() == expected.strip()
+
+
+def test_links_lead_somewhere():
+    for name, path in PAGES.items():
+        for file, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", text_of(name)):
+            target = (path.parent / file if file else path).read_text("utf-8")
+            headings = re.findall(r"^#+ (.*)", target.lower(), re.M)
+            assert not anchor or anchor in [text.replace(" ", "-") for text in headings], name
+    assert all(f"docs/{name}" in text_of("README.md") for name in PAGES if name != "README.md")
+
+
+def test_commands_settings_and_mappings_are_all_described():
+    rows = set(re.findall(r"^\| `(\w+)` \|", text_of("service.md"), re.M))
+    assert rows == {*Settings.model_fields, *(command.name for command in app.registered_commands)}
+    assert [name for name in PARAMETERS if f"`{name}`" not in text_of("mappings.md")] == []
+
+
+def test_every_error_code_is_described():
+    folders = ("app", "ingest", "analytics", "sql", "client", "web", "core")
+    source = "".join(p.read_text("utf-8") for f in folders for p in (ROOT / f).rglob("*.py"))
+    codes = set(re.findall(r'\bcode(?:: str)? ?= ?"(\w+)"', source))
+    assert len(codes) > 20
+    assert [code for code in codes if f"`{code}`" not in text_of("errors.md")] == []
