@@ -31,6 +31,7 @@ T = TypeVar("T")
 _MOST_AUTO_BUCKETS = 1000
 _MOST_RUNNING = 4
 _MOST_WAITING = 256
+_LARGE_CELLS = 500_000  # larger results are written one at a time, to bound their memory
 _NO_EVENTS = Note("no_events", "No events match in this span.")
 
 
@@ -48,14 +49,14 @@ class Queries:
         self._turns = asyncio.Semaphore(_MOST_RUNNING)
         self._waiting = 0
         self._threads = ThreadPoolExecutor(_MOST_RUNNING, "query")
+        self._large_thread = ThreadPoolExecutor(1, "query-large")
 
     async def answer(self, parameters: Pairs) -> Answer:
         # `to` is excluded, and an event of this very microsecond must count.
         now = clock.now() + 1
         async with self._turn():
             query = await self._in_thread(lambda: parse_query(parameters, now))
-            result = await self._run(query, now)
-            return await self._in_thread(lambda: render(result, self._options.max_cells))
+            return await self._run(query, now)
 
     async def series(self) -> bytes:
         most = self._options.max_series
@@ -82,7 +83,8 @@ class Queries:
             return await self._in_thread(encode)
 
     def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
+        for threads in (self._threads, self._large_thread):
+            threads.shutdown(wait=False, cancel_futures=True)
 
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[None]:
@@ -103,16 +105,23 @@ class Queries:
     async def _in_thread(self, work: Callable[[], T]) -> T:
         return await asyncio.wrap_future(self._threads.submit(work))
 
-    async def _run(self, query: Query, now: int) -> Result:
+    async def _run(self, query: Query, now: int) -> Answer:
+        most_cells = self._options.max_cells
         span, has_length = await self._resolve_span(query, now)
         every, grid = await self._in_thread(lambda: _lay_grid(query, span))
         if not has_length:
             nothing = np.empty(0, np.int64)
             buckets = describe_buckets(grid, nothing, every, query.calendar, span)
             cells = Cells(nothing, nothing, nothing if query.stat.counts_events else nothing / 1)
-            return Result(query, every, span, buckets, [], cells, [_NO_EVENTS])
+            empty = Result(query, every, span, buckets, [], cells, [_NO_EVENTS])
+            return await self._in_thread(lambda: render(empty, most_cells))
         series, cells = await self._aggregate(query, span, grid)
-        return await self._in_thread(lambda: _shape(query, every, span, grid, series, cells))
+        size = grid.size * max(1, len(series)) if query.fills_empty else len(cells.value)
+        threads = self._large_thread if size > _LARGE_CELLS else self._threads
+        writing = threads.submit(
+            lambda: render(_shape(query, every, span, grid, series, cells), most_cells)
+        )
+        return await asyncio.wrap_future(writing)
 
     async def _resolve_span(self, query: Query, now: int) -> tuple[Span, bool]:
         """The span, and whether it has any length: `first` and `last` may find no events."""

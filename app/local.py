@@ -73,6 +73,7 @@ class LocalBackend:
     async def warm_up(self) -> None:
         """Load what is loaded on first use, so that no request waits for it."""
         with suppress(TimebucketsError):
+            await self.store.receipts([bytes(16)])
             await self.query([("from", "now-1s"), ("tz", "Etc/UTC"), ("format", "plotly")])
 
     async def catch_up(self) -> None:

@@ -19,6 +19,7 @@ from timebuckets import internal_routes, service_file
 from timebuckets.analytics import routes as analytics_routes
 from timebuckets.backends import is_service_url
 from timebuckets.core.errors import InvalidInputError, TimebucketsError, bad_parameter, quote
+from timebuckets.core.parameters import LONGEST_URL
 from timebuckets.demo import Demo
 from timebuckets.ingest import routes as ingest_routes
 from timebuckets.local import LocalBackend
@@ -43,7 +44,8 @@ def build_app(backend: LocalBackend, identity: str) -> web.Application:
 
     # Bodies are unpacked by ingest, off the event loop and within its limits.
     app = web.Application(
-        middlewares=[reply_with_problems], handler_args={"auto_decompress": False}
+        middlewares=[reply_with_problems],
+        handler_args={"auto_decompress": False, "max_line_size": LONGEST_URL + 1024},
     )
     app.add_routes(ingest_routes.routes(backend.intake))
     app.add_routes(analytics_routes.routes(backend.queries))

@@ -14,7 +14,7 @@ from yarl import URL
 from timebuckets.core import errors
 from timebuckets.core.backend import CheckReport, ImportProgress
 from timebuckets.core.errors import Problem, TimebucketsError, TimedOutError, UnavailableError
-from timebuckets.core.parameters import Pairs
+from timebuckets.core.parameters import LONGEST_URL, Pairs
 
 if TYPE_CHECKING:
     from timebuckets.core.events import Batch, SeriesKey
@@ -56,6 +56,9 @@ class HttpBackend:
         return int(msgspec.json.decode(answer)["accepted"])
 
     async def query(self, parameters: Pairs) -> bytes:
+        if len(URL().with_query(list(parameters)).raw_query_string) > LONGEST_URL:
+            message = f"the query is over {LONGEST_URL:,} bytes as a URL; filter with a * wildcard"
+            raise errors.InvalidInputError(message, code="invalid_parameter")
         return await self._request("GET", "v1/buckets", parameters)
 
     async def series(self) -> bytes:

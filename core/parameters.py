@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from timebuckets.core.errors import bad_parameter, quote, suggest
 
+LONGEST_URL = 128 * 1024
+
 Pairs = Sequence[tuple[str, str]]
 
 

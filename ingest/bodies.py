@@ -67,4 +67,9 @@ def unpack(body: bytes, codec: str, limit: int, reservation: Reservation) -> byt
 
 
 def read_blocks(body: bytes, encoding: Encoding, mapping: Mapping) -> Iterator[Block]:
-    return csv.read(io.BytesIO(body), mapping) if encoding.is_csv else json.read_body(body, mapping)
+    if not encoding.is_csv:
+        return json.read_body(body, mapping)
+    if b"\n" not in body and b"\r" not in body:
+        message = "the CSV has no line break; with curl, use --data-binary, since -d drops them"
+        raise unreadable(None, message)
+    return csv.read(io.BytesIO(body), mapping)

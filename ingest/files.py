@@ -32,6 +32,7 @@ _MOST_SERIES = 1_000_000
 @dataclass(frozen=True, slots=True)
 class ValidatedFile:
     digest: str  # of the content and the mapping
+    overlap_digest: str  # of the content and its series: shared by imports that would double them
     records: int
     rejected: int
     problems: list[Problem]
@@ -60,7 +61,7 @@ def validate_file(
     path: Path, mapping: Mapping, spool: IO[bytes], on_read: Callable[[int], None]
 ) -> ValidatedFile:
     """Write the file's good events to `spool`. It is read once, so it may be a pipe."""
-    digest = hashlib.sha256(mapping.identity().encode("utf-8", "surrogateescape"))
+    digest = hashlib.sha256()
     validator, fields = Validator(mapping, clock.now()), _FieldCensus(mapping)
     series: set[SeriesKey] = set()
     try:
@@ -87,13 +88,18 @@ def validate_file(
     if validator.records:
         fields.refuse_absent()
     return ValidatedFile(
-        digest.hexdigest(),
+        _digest_with(digest.digest(), mapping.identity()),
+        _digest_with(digest.digest(), ascii(sorted(series))),
         validator.records,
         validator.rejected,
         validator.problems,
         sorted(fields.ignored),
         series,
     )
+
+
+def _digest_with(content: bytes, text: str) -> str:
+    return hashlib.sha256(content + text.encode("utf-8", "surrogateescape")).hexdigest()
 
 
 def _read_blocks(content: "io.BufferedReader[Any]", mapping: Mapping) -> Iterator[Block]:

@@ -6,7 +6,9 @@ record. The receipts form a chain, whose end is where an interrupted import goes
 
 import asyncio
 import tempfile
+import threading
 from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -16,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 
 from timebuckets.core.backend import Backend, ImportProgress
-from timebuckets.core.errors import TooLargeError
+from timebuckets.core.errors import InvalidInputError, TooLargeError
 from timebuckets.core.events import Batch
 from timebuckets.ingest.files import SPOOL_SCHEMA, ValidatedFile, validate_file
 from timebuckets.ingest.mapping import Mapping
@@ -49,21 +51,46 @@ async def import_file(
     force: bool,
 ) -> ImportReport:
     with tempfile.SpooledTemporaryFile(_SPOOL_MEMORY_BYTES) as spool:
-        file = await asyncio.to_thread(validate_file, path, mapping, spool, watcher.read)
+        file = await _in_daemon_thread(lambda: validate_file(path, mapping, spool, watcher.read))
         backend = await open_backend()
         if not file.records:
             return ImportReport(file, 0, 0, is_repeat=False)
         import_id, before = await _find_place(file, backend, force=force)
         if before.records >= file.records:
             return ImportReport(file, 0, before.stored, is_repeat=True)
+        is_marked = (await backend.begin_import(file.overlap_digest, ())).records > 0
+        if is_marked and not (before.records or force):
+            raise InvalidInputError(
+                "this file was imported before with other flags, under the same hosts and events; "
+                "use --force to store its events a second time",
+                code="already_imported",
+            )
         spool.seek(0)
         watcher.stored(before.records, file.records)
         upload = _Upload(backend, import_id, before.records)
         chunks = _chunks(spool, file.records)
         while chunk := await asyncio.to_thread(next, chunks, None):
             await upload.send(*chunk)
+            if upload.stored and not is_marked:
+                await backend.import_chunk(file.overlap_digest, 0, 1, Batch())
+                is_marked = True
             watcher.stored(upload.position, file.records)
         return ImportReport(file, upload.stored, before.stored, is_repeat=False)
+
+
+async def _in_daemon_thread(work: Callable[[], ValidatedFile]) -> ValidatedFile:
+    """After Ctrl-C, a read from a silent pipe must not keep the process alive."""
+    outcome: Future[ValidatedFile] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(outcome)
 
 
 async def _find_place(

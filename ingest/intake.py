@@ -134,18 +134,25 @@ class Intake:
         return await self._batcher.submit(*parsed)
 
     async def _parse_in_thread(self, delivery: Delivery, reservation: Reservation) -> _Parsed:
-        parser = self._parsers[len(delivery.body) > _ORDINARY_BYTES]
         self._parsing += 1
         try:
+            if codec := delivery.encoding.codec:
+                limit = self.options.max_request_bytes
+                delivery.body = await asyncio.wrap_future(
+                    self._parser_for(delivery).submit(
+                        unpack, delivery.body, codec, limit, reservation
+                    )
+                )
+            parser = self._parser_for(delivery)
             return await asyncio.wrap_future(parser.submit(self._parse, delivery, reservation))
         finally:
             self._parsing -= 1
 
+    def _parser_for(self, delivery: Delivery) -> ThreadPoolExecutor:
+        return self._parsers[len(delivery.body) > _ORDINARY_BYTES]
+
     def _parse(self, delivery: Delivery, reservation: Reservation) -> _Parsed:
         arrival = clock.now()
-        if codec := delivery.encoding.codec:
-            limit = self.options.max_request_bytes
-            delivery.body = unpack(delivery.body, codec, limit, reservation)
         mapping = _mapping(delivery.parameters)
         batch, validator = self._validate(delivery, mapping, arrival, reservation)
         answer = f'{{"accepted":{validator.records - validator.rejected}}}'

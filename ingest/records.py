@@ -1,5 +1,6 @@
 """Records as a format hands them over: in blocks of columns, not yet checked."""
 
+import difflib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -63,7 +64,12 @@ def unknown_key(key: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def looks_like_time(key: str) -> bool:
+def _looks_like_a_role(key: str) -> bool:
+    return bool(difflib.get_close_matches(key.lower(), ROLES, cutoff=0.75))
+
+
+@lru_cache(maxsize=256)
+def _looks_like_time(key: str) -> bool:
     return key.lower() in _USUAL_TIME_FIELDS or bool(suggest(key, ["time"]))
 
 
@@ -110,11 +116,18 @@ def block_of_objects(
     return Block(len(records), columns, line_of, tag_columns, faults, others)
 
 
+def is_refused(key: str, mapping: Mapping, *, has_time: bool) -> bool:
+    """Whether a key that is not read is an error, because it may be a misspelt one."""
+    if not mapping.ignores_other_fields or (not has_time and _looks_like_time(key)):
+        return True
+    has_own_names = mapping.is_file or mapping.mapped or mapping.tag_fields
+    return not has_own_names and _looks_like_a_role(key)
+
+
 def _refuse_keys(records: list[Any], others: set[str], mapping: Mapping, faults: Faults) -> None:
-    """Even with a mapping, a misspelt time must not become the arrival time."""
     for position, record in enumerate(records):
-        if not mapping.is_foreign or record.get("time") is None:
-            for key in record:
-                if key in others and (not mapping.is_foreign or looks_like_time(key)):
-                    faults.setdefault(position, (key[:100], unknown_key(key[:100])))
-                    break
+        has_time = record.get("time") is not None
+        for key in record:
+            if key in others and is_refused(key[:100], mapping, has_time=has_time):
+                faults.setdefault(position, (key[:100], unknown_key(key[:100])))
+                break

@@ -1,23 +1,28 @@
 """Turning blocks of records into batches of valid events, and keeping count of the rest."""
 
+import re
 from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 
-from timebuckets.core.errors import InvalidInputError, Problem
+from timebuckets.core.errors import InvalidInputError, Problem, quote
 from timebuckets.core.events import SCHEMA, Batch, Row
 from timebuckets.ingest import columns
 from timebuckets.ingest.fields import FieldRules
 from timebuckets.ingest.mapping import ROLES, Mapping
-from timebuckets.ingest.records import Block, Column
+from timebuckets.ingest.records import Block, Column, unreadable
 
 MOST_PROBLEMS = 100
 # Below this, setting up Arrow arrays costs more than checking each field.
 _FEWEST_FOR_COLUMNS = 32
 _BYTES_PER_ROW = 400
 _BYTES_PER_TAG = 200
+_DECIMAL_MARKS = {
+    ",": re.compile(r"^ *[+-]?[0-9]+,(?![0-9]{3} *$)[0-9]+ *$", re.MULTILINE),
+    ".": re.compile(r"^ *[+-]?[1-9][0-9]{0,2}\.[0-9]{3} *$", re.MULTILINE),
+}
 
 
 class Validator:
@@ -26,6 +31,7 @@ class Validator:
     def __init__(self, mapping: Mapping, arrival: int) -> None:
         self._mapping = mapping
         self._arrival = arrival
+        self._marks: dict[str, str] = {}
         self.records = 0
         self.rejected = 0
         self.problems: list[Problem] = []
@@ -36,6 +42,8 @@ class Validator:
         given = {role: block.columns.get(role) or [None] * block.size for role in ROLES}
         if block.tag_columns:
             given["tags"] = _with_tag_columns(given["tags"], block, rules)
+        if rules.reads_text_values and "value" in block.columns:
+            self._check_decimal_marks(given["value"])
         if block.size < _FEWEST_FOR_COLUMNS:
             batch = self._as_rows(given, block, rules)
         else:
@@ -44,6 +52,20 @@ class Validator:
             self._note_faults(block)
         self.records += block.size
         return batch
+
+    def _check_decimal_marks(self, values: Column) -> None:
+        """Beside 12,5 the point in 1.234 may well mark thousands."""
+        text = "\n".join(value for value in values if type(value) is str)
+        for mark, pattern in _DECIMAL_MARKS.items():
+            if mark not in self._marks and mark in text and (found := pattern.search(text)):
+                self._marks[mark] = found[0].strip()
+        if len(self._marks) == len(_DECIMAL_MARKS):
+            raise unreadable(
+                None,
+                f"the value {quote(self._marks[','])} has a decimal comma, so the point in "
+                f"{quote(self._marks['.'])} could mark thousands; use one decimal mark, and "
+                "no thousands separator",
+            )
 
     def _as_rows(self, given: dict[str, Column], block: Block, rules: FieldRules) -> Batch:
         checked = [self._check_each(role, given[role], block, rules) for role in ROLES]

@@ -16,6 +16,9 @@ _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+]+):")
 
 
 def database_file(location: str) -> Path:
+    if re.fullmatch(r"[][\w.:-]{2,}:[0-9]{1,5}/?", location) and "://" not in location:
+        message = f"{quote(location)} looks like the address of a service; put http:// before it"
+        raise bad_parameter("db", message, code="unknown_scheme")
     if scheme := _SCHEME.match(location):
         # Only the scheme is shown: the rest may hold a password.
         raise bad_parameter(

@@ -74,3 +74,18 @@ def test_a_connection_outlives_the_service_that_held_its_file(start_service):
         assert by_file.buckets()["count"].sum() == 1
         with pytest.raises(timebuckets.UnavailableError, match="cannot reach"):
             by_url.send("hit")
+
+
+def test_long_filter_lists_over_http(start_service):
+    hosts = [f"frontend-{number}.example.com" for number in range(1000)]
+    with timebuckets.connect(start_service().url) as tb:
+        tb.send("e", host=hosts[-1])
+        assert list(tb.buckets(host=hosts, every="all")["count"]) == [1]
+        with pytest.raises(timebuckets.InvalidInputError, match="wildcard"):
+            tb.buckets(host=[host * 9 for host in hosts])
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1:9", "localhost:9/", "[::1]:9"])
+def test_an_address_without_its_scheme_is_no_file_name(address):
+    with pytest.raises(timebuckets.InvalidInputError, match="put http:// before it"):
+        timebuckets.connect(address)

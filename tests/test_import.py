@@ -4,6 +4,7 @@ import io
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
@@ -172,3 +173,27 @@ def test_a_terminal_gets_a_progress_bar():
     os.close(screen), os.close(terminal)
     assert "Checking [b]e.csv" in shown
     assert "100%" in shown
+
+
+def test_other_flags_do_not_double_a_file(cli):
+    Path("d.csv").write_text("time,event\n2024-10-27 01:30,e\n2024-10-27 02:30,e\n")
+    berlin = ("import", "d.csv", "--source-tz", "Europe/Berlin")
+    cli(*berlin, "--on-error", "skip")
+    assert "--force" in cli(*berlin, "--on-dst", "earlier", status=1).output
+    assert stored(cli) == {"-": 1}
+    cli("import", "d.csv", "--host", "other")
+    cli(*berlin, "--on-dst", "earlier", "--force")
+    assert stored(cli) == {"-": 3, "other": 2}
+
+
+def test_a_stopped_forced_import_names_the_finished_files(cli):
+    stopped = cli("import", write_csv(), "absent.csv", *FLAGS, "--force", status=1)
+    assert "leave out e.csv" in stopped.output
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a named pipe")
+def test_ctrl_c_ends_an_import_from_a_silent_pipe():
+    os.mkfifo("pipe")
+    with subprocess.Popen([*COMMAND, "import", "pipe"]) as process, Path("pipe").open("w"):
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) != 0

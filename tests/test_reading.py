@@ -220,3 +220,30 @@ def test_csv_faults_name_their_lines():
 def test_unreadable_csv(text, words):
     with pytest.raises(InvalidInputError, match=words):
         read(text, is_csv=True)
+
+
+@pytest.mark.parametrize(("key", "refused"), [("Host", 1), ("vaule", 1), ("hostname", 0)])
+def test_time_options_alone_do_not_hide_a_misspelt_key(key, refused):
+    body = json.dumps({"event": "e", "time": "2024-01-01", key: "x"})
+    assert len(read(body, **BERLIN)[1]) == refused
+    assert not read(body, event_field="event")[1]
+
+
+@pytest.mark.parametrize(
+    ("body", "is_csv", "cause"),
+    [
+        ("event;value\ne;1.234\n" + "e;1\n" * 100_000 + "e;12,5\n", True, "could mark thousands"),
+        ("event,valuee,1e,2", True, "--data-binary"),
+        ('1.2.3.4 - - [17/May/2015:10:05:03 +0000] "GET /"\n' * 3, True, "no header"),
+        ('{\n "tags":\n  {"event": "inner"}\n}\n' * 2, False, "jq -c"),
+    ],
+    ids=lambda given: str(given)[:20],
+)
+def test_bodies_that_cannot_be_read_without_guessing(body, is_csv, cause):
+    with pytest.raises(InvalidInputError, match=cause):
+        read(body, is_csv)
+
+
+def test_a_long_cell_in_an_ignored_column():
+    events, _ = read(f"event,note\ne,{'x' * 200_000}\n", True, event_field="event")
+    assert [event["event"] for event in events] == ["e"]

@@ -32,8 +32,10 @@ function showQuery() {
 function changeQuery(changes) {
   const query = currentQuery();
   for (const [name, value] of Object.entries(changes)) {
-    if (value) query.set(name, value);
-    else query.delete(name);
+    // A comma may be part of a name, so only a list that the URL brought is read as one.
+    const values = query.getAll(name).length > 1 ? value.split(/\s*,\s*/) : [value];
+    query.delete(name);
+    for (const each of values.filter(Boolean)) query.append(name, each);
   }
   history.pushState(null, "", `?${query}`);
   showQuery();

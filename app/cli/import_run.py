@@ -17,7 +17,8 @@ from timebuckets.ingest.importer import ImportReport, import_file
 from timebuckets.ingest.mapping import Mapping
 from timebuckets.settings import Settings
 
-_FILE_CODES = ("invalid_event", "invalid_body", "unreadable_file", "too_many_series")
+_FILE_CODES = ("invalid_event", "invalid_body", "unreadable_file", "too_many_series",
+               "already_imported")  # fmt: skip
 
 
 class _Bar:
@@ -73,12 +74,20 @@ async def import_all(
                 _explain_failure(path, error, was_storing=bar.is_storing)
                 if left := len(files) - position - 1:
                     warn(f"Stopped, with {plural(left, 'more file')} to go.")
+                _warn_of_finished(files[:position], force=force)
                 raise typer.Exit(FAILURE) from None
             except asyncio.CancelledError:
                 bar.is_abandoned = True
                 warn(f"Interrupted. Run the same command again to go on with {path}.")
+                _warn_of_finished(files[:position], force=force)
                 raise
             _summarize(path, report)
+
+
+def _warn_of_finished(files: Sequence[Path], *, force: bool) -> None:
+    if force and files:
+        names = ", ".join(map(str, files))
+        warn(f"When you do, leave out {names}, which --force would store yet again.")
 
 
 def _explain_failure(path: Path, error: TimebucketsError, *, was_storing: bool) -> None:
@@ -109,7 +118,7 @@ def _summarize(path: Path, report: ImportReport) -> None:
     )
     typer.echo(f"{path}: stored {plural(report.stored, 'event')}{resumed}.")
     if file.ignored:
-        typer.echo(f"  Ignored: {', '.join(map(quote, file.ignored))}. --tag-field keeps one.")
+        typer.echo(f"  Ignored: {', '.join(map(quote, file.ignored))}.")
     if file.rejected:
         typer.echo(f"  Skipped {plural(file.rejected, 'bad record')}.")
         show_problems(f"{path}, ", file.problems)

@@ -25,6 +25,8 @@ def send(
         async with opened(load_settings(db=db, key=key), "write") as backend:
             await backend.send(body)
 
+    if not event.strip():
+        raise typer.BadParameter("is empty; name the event", param_hint="EVENT")
     with reporting_errors():
         tags = dict(split_tags(tag))
         record = {"event": event, "host": host, "time": time, "value": value, "tags": tags}

@@ -19,7 +19,7 @@ from timebuckets.ingest.records import (
     Column,
     Faults,
     absent_field,
-    looks_like_time,
+    is_refused,
     record_too_long,
     unknown_key,
     unreadable,
@@ -28,6 +28,8 @@ from timebuckets.ingest.records import (
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 50
 _LINE_BREAK = re.compile(r"\r\n?|\n")
+
+csv.field_size_limit(max(csv.field_size_limit(), LONGEST_RECORD))
 
 
 class _Header(NamedTuple):
@@ -121,8 +123,10 @@ def _find_header(top: Sequence[str], mapping: Mapping) -> _Header:
     header = max(candidates, key=likelihood, default=None)
     if header is None:
         raise unreadable(None, "there is no header; begin with a row such as time,host,event")
-    if re.search("[\x00\udc80-\udcff]", top[0][:4]):
-        raise unreadable(1, "this is not UTF-8 text; save it as CSV in UTF-8")
+    if re.search("[\x00\udc80-\udcff]", top[0][:4] if likelihood(header)[0] else "".join(top)):
+        raise unreadable(1, "this is not UTF-8 text; save it as CSV in UTF-8, plain or gzipped")
+    if not likelihood(header)[0] and all(re.search(r"\d:\d\d", line) for line in top):
+        raise unreadable(1, "there is no header; use CSV with a header row, NDJSON or Parquet")
     width = sum(map(bool, header.names))
     for number, line in enumerate(top[: header.line - 1], 1):
         if sum(map(bool, _cells(line, header.separator))) >= max(width, 3):
@@ -157,7 +161,7 @@ def _lay_out(header: _Header, mapping: Mapping) -> _Layout:
     used = {*roles.values(), *tags.values()}
     ignored = [name for at, name in enumerate(names) if name and at not in used]
     for name in ignored:
-        if not mapping.ignores_other_fields or ("time" not in roles and looks_like_time(name)):
+        if is_refused(name[:100], mapping, has_time="time" in roles):
             raise unreadable(header.line, f"column {quote(name)}: {unknown_key(name[:100])}")
     return _Layout(len(names), roles, tags, ignored)
 

@@ -40,6 +40,7 @@ _ANY = msgspec.json.Decoder(float_hook=Number)
 _UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 _NOT_SPACE = re.compile(rb"\S")
+_INDENTED = re.compile(rb'\s*+\{[ \t\r]*\n\s*+"')
 _BETWEEN_OBJECTS = re.compile(rb"\}\s*+,(?=\s*+\{)")
 _STRUCTURE = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[][{},]', re.DOTALL)
 
@@ -68,6 +69,10 @@ def read_lines(stream: IO[bytes], mapping: Mapping) -> Iterator[Block]:
         if len(text) - text.rfind(b"\n", 0, -1) > LONGEST_RECORD + 2:
             raise record_too_long(line + text.count(b"\n", 0, -1))
         text = text.removeprefix(codecs.BOM_UTF8) if line == 1 else text
+        if line == 1 and _INDENTED.match(text):
+            # Line by line, the objects inside it would pass for events.
+            message = "this is not one valid JSON object; for several, put each on one line (jq -c)"
+            raise unreadable(1, message)
         lines = text.count(b"\n") + (not text.endswith(b"\n"))
         yield _block_of_lines(text, range(line, line + lines), mapping)
         line += lines

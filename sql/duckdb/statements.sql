@@ -40,6 +40,9 @@ SELECT KeyDigest, Fingerprint, Answer, epoch_us(Expires) FROM Receipt
 WHERE KeyDigest IN (SELECT key FROM given)
   AND (Expires IS NULL OR Expires > make_timestamp({now}::BIGINT));
 
+-- name: receipt_keys
+SELECT KeyDigest FROM Receipt;
+
 -- name: expire_receipts
 DELETE FROM Receipt WHERE Expires <= make_timestamp($now::BIGINT);
 

@@ -16,7 +16,7 @@ from timebuckets.sql.duckdb.engine import Engine
 from timebuckets.sql.duckdb.opening import connect, open_migrated
 from timebuckets.sql.duckdb.reader import Reader
 from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, scalar
-from timebuckets.sql.duckdb.writer import Writer, find_receipts, number_foreign_rows
+from timebuckets.sql.duckdb.writer import Writer, number_foreign_rows
 from timebuckets.sql.store import Access, Aggregation, Catalog, Receipt, StoreOptions
 
 _EXPIRY_INTERVAL = 10 * clock.MINUTE
@@ -56,7 +56,7 @@ class DuckDbStore:
         await self._engine.write(partial(self._writer.append, batch, receipts))
 
     async def receipts(self, keys: Collection[bytes]) -> dict[bytes, Receipt]:
-        return await self._engine.read_for_writer(partial(find_receipts, keys=keys))
+        return await self._engine.read_for_writer(partial(self._writer.finder.find, keys))
 
     async def series_keys(self) -> set[SeriesKey]:
         return await self._engine.read_for_writer(self._reader.series_keys)

@@ -1,14 +1,14 @@
 """Storing batches. Batch numbers rise in commit order, which the watermark relies on."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import duckdb
 import pyarrow as pa
 
-from timebuckets.core import clock
 from timebuckets.core.errors import TimedOutError
 from timebuckets.core.events import Batch
 from timebuckets.sql.duckdb.engine import Engine
+from timebuckets.sql.duckdb.receipts import ReceiptFinder, find_receipts
 from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, run_with_table, scalar, transaction
 from timebuckets.sql.duckdb.summaries import ROWS_PER_STEP
 from timebuckets.sql.store import Receipt
@@ -35,21 +35,18 @@ def number_foreign_rows(cursor: Cursor) -> int:
     return newest
 
 
-def find_receipts(cursor: Cursor, keys: Collection[bytes]) -> dict[bytes, Receipt]:
-    wanted = pa.table({"key": pa.array(list(keys), pa.binary())})
-    statement = STATEMENTS["find_receipts"].format(now=clock.now())
-    return {row[0]: Receipt(*row) for row in run_with_table(cursor, statement, wanted).fetchall()}
-
-
 class Writer:
     """Runs on the engine's one writing thread."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self.newest_batch = 0
+        self.finder = ReceiptFinder()
 
     def append(self, batch: Batch, receipts: Sequence[Receipt]) -> None:
         events = batch.to_table().combine_chunks()  # DuckDB pays for each chunk
+        if receipts:
+            self.finder.note([receipt.key for receipt in receipts])
         began = False
         try:
             with self._engine.cursor() as cursor:

@@ -2,7 +2,7 @@
 CREATE TABLE TimedEvent (
     Event    VARCHAR NOT NULL,
     Host     VARCHAR NOT NULL DEFAULT '-',
-    DateTime TIMESTAMP NOT NULL,
+    DateTime TIMESTAMP NOT NULL CHECK (DateTime >= '1900-01-01' AND DateTime < '2200-01-01'),
     Value    DOUBLE,
     Tags     MAP(VARCHAR, VARCHAR),
     -- Internal: the commit that stored the row. The default marks a row from another writer;
