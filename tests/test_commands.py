@@ -32,7 +32,7 @@ def test_send_and_query(cli):
         (["query", "-o", "nowhere/out.csv"], 1, "No such file"),
         (["query", "--db", "mysql://me:secret@db/x"], 2, "'mysql' is not supported"),
         (["query", "--db", "typo.duckdb"], 1, "no Timebuckets database"),
-        (["send", ""], 1, "event: is missing"),
+        (["send", ""], 2, "EVENT: is empty"),
         (["send", "e", "--value", "nan"], 2, "finite"),
         (["send", "e", "--db", "nowhere/x.duckdb"], 1, "cannot open"),
         (["import", "e.csv", "--time-unit", "days"], 2, "time_unit"),
