@@ -5,16 +5,17 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from timebuckets import service_file
 from timebuckets.core.backend import Backend
 from timebuckets.core.errors import StoreError, TimebucketsError
 from timebuckets.settings import Settings
-from timebuckets.sql.stores import database_file
+from timebuckets.sql.stores import locate
 
 if TYPE_CHECKING:
-    from timebuckets.sql.store import Access
+    from timebuckets.sql.store import Access, TableMapping
 
 _PROBE_SECONDS = 5
 # Long enough for a service that is starting, or for another short command, to finish.
@@ -31,7 +32,8 @@ async def find_service(settings: Settings) -> Backend | None:
         from timebuckets.client.http import HttpBackend
 
         return HttpBackend(settings.db, settings.key)
-    address = service_file.read(database_file(settings.db))
+    place = locate(settings.db)
+    address = service_file.read(place) if isinstance(place, Path) else None
     if address is None:
         return None
     from timebuckets.client.http import HttpBackend
@@ -47,15 +49,17 @@ async def find_service(settings: Settings) -> Backend | None:
     return None
 
 
-async def open_backend(settings: Settings, access: Access) -> Backend:
+async def open_backend(
+    settings: Settings, access: Access, table: TableMapping | None = None
+) -> Backend:
     waits = iter(_LOCK_WAITS)
     while True:
-        if service := await find_service(settings):
+        if table is None and (service := await find_service(settings)):
             return service
         from timebuckets.local import LocalBackend
 
         try:
-            return await LocalBackend.open(settings, access)
+            return await LocalBackend.open(settings, access, table)
         except StoreError as error:
             wait = next(waits, None)
             if error.code != "database_locked" or wait is None:
@@ -64,8 +68,10 @@ async def open_backend(settings: Settings, access: Access) -> Backend:
 
 
 @asynccontextmanager
-async def opened(settings: Settings, access: Access) -> AsyncIterator[Backend]:
-    backend = await open_backend(settings, access)
+async def opened(
+    settings: Settings, access: Access, table: TableMapping | None = None
+) -> AsyncIterator[Backend]:
+    backend = await open_backend(settings, access, table)
     try:
         yield backend
     finally:

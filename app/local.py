@@ -14,7 +14,7 @@ from timebuckets.core.events import Batch, SeriesKey
 from timebuckets.core.parameters import Pairs
 from timebuckets.ingest.intake import Delivery, Intake, IntakeOptions
 from timebuckets.settings import Settings
-from timebuckets.sql.store import Access, EventStore, StoreOptions
+from timebuckets.sql.store import Access, EventStore, StoreOptions, TableMapping
 from timebuckets.sql.stores import open_store
 
 log = logging.getLogger(__name__)
@@ -43,8 +43,10 @@ class LocalBackend:
         self._upkeep = asyncio.create_task(self._keep_up())
 
     @classmethod
-    async def open(cls, settings: Settings, access: Access) -> "LocalBackend":
-        options = StoreOptions(settings.summaries, settings.database_memory)
+    async def open(
+        cls, settings: Settings, access: Access, table: TableMapping | None = None
+    ) -> "LocalBackend":
+        options = StoreOptions(settings.summaries, settings.database_memory, table)
         return cls(await open_store(settings.db, access, options), settings)
 
     async def send(self, body: bytes) -> int:
@@ -74,6 +76,7 @@ class LocalBackend:
         """Load what is loaded on first use, so that no request waits for it."""
         with suppress(TimebucketsError):
             await self.store.receipts([bytes(16)])
+        with suppress(TimebucketsError):
             await self.query([("from", "now-1s"), ("tz", "Etc/UTC"), ("format", "plotly")])
 
     async def catch_up(self) -> None:

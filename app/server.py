@@ -24,7 +24,8 @@ from timebuckets.demo import Demo
 from timebuckets.ingest import routes as ingest_routes
 from timebuckets.local import LocalBackend
 from timebuckets.settings import Settings
-from timebuckets.sql.stores import database_file
+from timebuckets.sql.store import TableMapping
+from timebuckets.sql.stores import locate, shown
 from timebuckets.web.replies import json_reply, reply_with_problems
 
 log = logging.getLogger(__name__)
@@ -93,7 +94,9 @@ def _stop_on_signals() -> asyncio.Event:
     return stop
 
 
-async def serve(settings: Settings, *, demo: bool, announce: Callable[[str], None]) -> None:
+async def serve(
+    settings: Settings, table: TableMapping | None, *, demo: bool, announce: Callable[[str], None]
+) -> None:
     if is_service_url(settings.db) and not demo:
         message = "serve needs a database, not the address of another service"
         raise bad_parameter("db", message, code="invalid_setting")
@@ -103,7 +106,7 @@ async def serve(settings: Settings, *, demo: bool, announce: Callable[[str], Non
         if demo:
             folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="timebuckets-demo-"))
             settings = settings.model_copy(update={"db": str(Path(folder, "demo.duckdb"))})
-        backend = await LocalBackend.open(settings, "upgrade")
+        backend = await LocalBackend.open(settings, "upgrade", table)
         cleanup.push_async_callback(backend.close)
         if demo:
             traffic = Demo(backend)
@@ -121,11 +124,11 @@ async def serve(settings: Settings, *, demo: bool, announce: Callable[[str], Non
         await runner.setup()
         cleanup.push_async_callback(runner.cleanup)
         await web.SockSite(runner, listener, backlog=_BACKLOG).start()
-        database = database_file(settings.db)
-        service_file.write(database, address)
-        cleanup.callback(service_file.remove, database)
+        if isinstance(database := locate(settings.db), Path):
+            service_file.write(database, address)
+            cleanup.callback(service_file.remove, database)
         gc.freeze()  # or each full collection would walk every loaded module, stalling requests
-        announce(f"Timebuckets is serving {database} at {address.url}")
+        announce(f"Timebuckets is serving {shown(database)} at {address.url}")
         if demo:
             announce(f"For the last three days, open {address.url}/?from=now-3d")
         await stop.wait()

@@ -25,7 +25,7 @@ class Settings(BaseSettings):
         env_prefix=_PREFIX, env_ignore_empty=True, toml_file=FILE, frozen=True
     )
 
-    db: str = Field("timebuckets.duckdb", min_length=1)
+    db: str = Field("timebuckets.duckdb", min_length=1, repr=False)  # it may hold a password
     key: str | None = Field(None, pattern=r"^[!-~]*$")
     listen: str = "127.0.0.1:8080"
     no_auth: bool = False
@@ -36,7 +36,7 @@ class Settings(BaseSettings):
     query_timeout: Seconds = 30
     idempotency_window: Seconds = 24 * 3600
     database_memory: Annotated[ByteSize, Field(ge=64 * 2**20)] = ByteSize(512 * 2**20)
-    summaries: bool = True
+    summaries: bool | None = None
 
     @classmethod
     def settings_customise_sources(

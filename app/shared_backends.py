@@ -9,13 +9,14 @@ import asyncio
 import atexit
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from timebuckets.backends import is_service_url, open_backend
 from timebuckets.core.backend import Backend
 from timebuckets.core.errors import UnavailableError
 from timebuckets.settings import Settings
-from timebuckets.sql.stores import database_file
+from timebuckets.sql.stores import locate
 
 if TYPE_CHECKING:
     from timebuckets.sql.store import Access
@@ -81,10 +82,9 @@ class SharedBackend:
 
 
 def acquire(settings: Settings) -> SharedBackend:
-    if is_service_url(settings.db):
-        name = settings.db, settings.key
-    else:
-        name = str(database_file(settings.db)), None
+    name = settings.db, settings.key
+    if not is_service_url(settings.db) and isinstance(path := locate(settings.db), Path):
+        name = str(path), None
         settings = settings.model_copy(update={"db": name[0]})  # the directory may change
     with _lock:
         if name not in _shared:

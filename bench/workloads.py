@@ -9,26 +9,24 @@ import numpy as np
 import pyarrow.parquet as pq
 from harness import report, serving, timed_command
 
+BATCH: list[dict[str, object]] = [
+    {"event": "Received", "host": f"fe{n % 25}", "value": n / 8}
+    | {"time": f"2024-05-17T09:30:{n % 60:02}.{n:03}Z"}
+    for n in range(1000)
+]
 GRAPH_EVENTS = 10_000_000
-_ZONES = ("UTC", "Europe/Berlin", "Asia/Kolkata", "Australia/Lord_Howe")
+_ZONES = ("UTC", "Europe/Berlin", "Asia/Kolkata", "Pacific/Auckland", "Australia/Lord_Howe")
 _SPAN_HOURS = (0.25, 1, 6, 24, 72, 7 * 24, 20 * 24, 40 * 24, 90 * 24, 240 * 24, 365 * 24, 990 * 24,
                1090 * 24)  # fmt: skip
 
 
-def ingest(folder: Path, db: object) -> float:
-    """Returns the events a second that large requests reach."""
-    batch: list[dict[str, object]] = [
-        {"event": "Received", "host": f"fe{n % 25}", "value": n / 8}
-        | {"time": f"2024-05-17T09:30:{n % 60:02}.{n:03}Z"}
-        for n in range(1000)
-    ]
+def ingest(folder: Path, db: object) -> None:
     with serving(db) as service:
-        rates = [service.requests_per_second(folder, batch, 32, 10) * 1000 for _ in range(3)]
+        rates = [service.requests_per_second(folder, BATCH, 32, 10) * 1000 for _ in range(3)]
         report("ingest, 1,000 events a request, 32 connections", _spread(rates, "events/s"))
-        lone = [service.requests_per_second(folder, batch[:1], 256, 10) for _ in range(3)]
+        lone = [service.requests_per_second(folder, BATCH[:1], 256, 10) for _ in range(3)]
         report("ingest, one event a request, 256 connections", _spread(lone, "requests/s"))
         service.report_memory()
-    return statistics.median(rates)
 
 
 def _spread(rates: list[float], unit: str) -> str:

@@ -33,6 +33,7 @@ class CheckReport:
     events: int
     mismatches: list[Mismatch]
     repaired: bool = False
+    has_summaries: bool = True
 
 
 class Backend(Protocol):

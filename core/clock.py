@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta, timezone
 from functools import cache, lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -120,6 +121,21 @@ def offsets_at(zone: ZoneInfo, instants: Integers) -> Integers:
     table = np.array(stretches(zone, int(instants[0]), int(instants[-1]) + 1), dtype=np.int64)
     offsets: Integers = table[np.searchsorted(table[:, 0], instants, side="right") - 1, 2]
     return offsets
+
+
+def wall_offsets(
+    zone: ZoneInfo, start: int, end: int, *, later: bool
+) -> tuple[list[int], list[int]]:
+    """For reading wall times around a span: from which one on each offset applies.
+
+    A repeated or skipped time gives the earlier of its two instants, or the later.
+    """
+    around = stretches(zone, start - 3 * DAY, end + 3 * DAY)
+    walls = [
+        stretch.start + (stretch if later else previous).offset
+        for previous, stretch in pairwise([around[0], *around])
+    ]
+    return walls, [stretch.offset for stretch in around]
 
 
 def first_showings(zone: ZoneInfo, walls: Sequence[int] | Integers) -> Integers:

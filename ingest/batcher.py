@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -11,11 +12,12 @@ from timebuckets.core.errors import (
     KeyReusedError,
     StoreError,
     TimebucketsError,
+    TimedOutError,
     UnavailableError,
     setting_hint,
 )
 from timebuckets.core.events import Batch, SeriesKey
-from timebuckets.sql.store import EventStore, Receipt
+from timebuckets.sql.store import EventStore, KeyTakenError, Receipt
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +25,7 @@ _GROUP_BYTES = 32 * 2**20
 # A commit costs as much as parsing a thousand events, so one waits this long for bodies that are
 # queueing to be parsed. The time goes to parsing them.
 _GATHER_SECONDS = 0.02
+_SERIES_LOOK_SECONDS = 10
 
 
 @dataclass(slots=True)
@@ -56,6 +59,8 @@ class Batcher:
         self._is_busy = is_busy
         self._most_series = most_series
         self._known_series: set[SeriesKey] | None = None
+        self._next_look = 0.0
+        self._last_failure = ""
         self._waiting: deque[_Submission] = deque()  # bounded by its senders' reservations
         self._worker: asyncio.Task[None] | None = None
 
@@ -101,10 +106,13 @@ class Batcher:
 
     async def _commit_or_fail(self, group: Sequence[_Submission]) -> None:
         try:
-            await self._commit(group)
-        except TimebucketsError as error:
+            while not await self._commit(group):
+                pass
+        except (UnavailableError, TimedOutError, InvalidInputError) as error:
             self._known_series = None
-            log.warning("A commit failed: %s", error)
+            if str(error) != self._last_failure:  # an outage is one line, not one for each commit
+                self._last_failure = str(error)
+                log.warning("A commit failed: %s", error)
             for submission in _undecided(group):
                 submission.outcome.set_exception(error)
         except Exception as error:
@@ -114,23 +122,40 @@ class Batcher:
                 for submission in undecided:
                     await self._commit_or_fail([submission])
                 return
-            log.exception("The store refused a batch")
+            is_foreseen = isinstance(error, TimebucketsError)
+            log.error("The store refused a batch: %s", error, exc_info=not is_foreseen)
+            refusal = StoreError(f"nothing was stored: {error}", code=getattr(error, "code", None))
             for submission in undecided:
-                submission.outcome.set_exception(StoreError(f"nothing was stored: {error}"))
+                submission.outcome.set_exception(refusal)
 
-    async def _commit(self, group: Sequence[_Submission]) -> None:
+    async def _series_known_for(self, group: Sequence[_Submission]) -> set[SeriesKey]:
+        """Other processes may have added some, so a new one prompts a fresh look now and then."""
+        known, now = self._known_series, time.monotonic()
+        if known is None or (
+            now >= self._next_look and not all(each.batch.series <= known for each in group)
+        ):
+            known = self._known_series = await self._store.series_keys()
+            self._next_look = now + _SERIES_LOOK_SECONDS
+        return known
+
+    async def _commit(self, group: Sequence[_Submission]) -> bool:
+        """False if another process got in first with one of the keys, which is now a repeat."""
         await self._answer_repeats(group)
-        if self._known_series is None:
-            self._known_series = await self._store.series_keys()
-        new_series = self._admit_series(_undecided(group), self._known_series)
+        known = await self._series_known_for(group)
+        new_series = self._admit_series(_undecided(group), known)
         admitted = _undecided(group)
         batch = Batch.joined(submission.batch for submission in admitted)
         receipts = [submission.receipt for submission in admitted if submission.receipt]
         if batch or receipts:
-            await self._store.append(batch, receipts)
-        self._known_series |= new_series
+            try:
+                await self._store.append(batch, receipts)
+            except KeyTakenError:
+                return False
+        known |= new_series
+        self._last_failure = ""
         for submission in _undecided(admitted):
             submission.outcome.set_result(submission.answer)
+        return True
 
     async def _answer_repeats(self, group: Sequence[_Submission]) -> None:
         keys = [submission.receipt.key for submission in group if submission.receipt]

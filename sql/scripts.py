@@ -24,8 +24,8 @@ def load_statements(package: str, file: str) -> dict[str, str]:
     return {name: text.strip() for name, text in zip(parts[::2], parts[1::2], strict=True)}
 
 
-def load_migrations(package: str) -> list[Migration]:
-    files = resources.files(package).joinpath("migrations").iterdir()
+def load_migrations(package: str, folder: str = "migrations") -> list[Migration]:
+    files = resources.files(package).joinpath(folder).iterdir()
     return [
         Migration(int(file.name[:4]), file.name.removesuffix(".sql"), file.read_text("utf-8"))
         for file in sorted(files, key=lambda file: file.name)

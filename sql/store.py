@@ -1,10 +1,12 @@
 """What every event store offers. Summaries and plans are private to each."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
+from zoneinfo import ZoneInfo
 
 from timebuckets.core.backend import CheckReport
+from timebuckets.core.errors import TimedOutError
 from timebuckets.core.events import Batch, SeriesKey
 from timebuckets.core.grid import Grid
 from timebuckets.core.query import Filter, Stat
@@ -15,9 +17,34 @@ Access = Literal["read", "update", "write", "upgrade"]
 
 
 @dataclass(frozen=True, slots=True)
+class TableMapping:
+    """How the rows of a user's own table become events."""
+
+    table: str
+    fields: dict[str, str]  # role: column
+    named: frozenset[str]  # the roles whose column must be there
+    tags: dict[str, str]  # tag: column
+    zone: ZoneInfo
+    on_dst: str | None
+    host: str
+    event: str | None
+    # A query's one host or event is also the name of the rows, if no column holds that.
+    lone_filters: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class BackfillReport:
+    copied: int
+    copied_before: int
+    skipped: dict[str, int]  # cause: rows
+    missed: int  # rows that came later, with times that the copy had passed
+
+
+@dataclass(frozen=True, slots=True)
 class StoreOptions:
-    summaries: bool = True
+    summaries: bool | None = None  # None: as suits the store
     memory_bytes: int = 512 * 2**20
+    table: TableMapping | None = None  # read this in place of TimedEvent
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +68,18 @@ class Aggregation:
     top: int | None
     most_series: int
     most_cells: int
+
+
+class KeyTakenError(Exception):
+    """Another process has just stored one of the receipts' keys. Nothing was stored."""
+
+
+def commit_unknown() -> TimedOutError:
+    return TimedOutError(
+        "the database failed during the commit, and its outcome is unknown; "
+        "send the request again with the same Idempotency-Key",
+        code="commit_unknown",
+    )
 
 
 class TooManySeriesError(Exception):
@@ -75,7 +114,7 @@ class EventStore(Protocol):
         """The unexpired receipts among these keys."""
 
     async def series_keys(self) -> set[SeriesKey]:
-        """Every host-and-event pair in the store."""
+        """The host-and-event pairs that count towards their limit."""
 
     async def aggregate(self, request: Aggregation) -> tuple[list[Series], Cells]:
         """One snapshot's series, by name with the rest last, and their cells.

@@ -12,7 +12,8 @@ from timebuckets.sql.store import Aggregation, TooManyCellsError, TooManySeriesE
 Labels = tuple[str | None, ...]
 
 # How two totals of each kind merge. Valued counts the events that have a value.
-MERGES = {"Events": "sum", "Valued": "sum", "Total": "sum", "Smallest": "min", "Largest": "max"}
+MERGES = {"Events": "sum", "Valued": "sum", "Total": "sum", "Smallest": "min", "Largest": "max",
+          "FirstTime": "min", "LastTime": "max"}  # fmt: skip
 _NEEDED = {"sum": ["Total"], "mean": ["Total", "Valued"], "min": ["Smallest"], "max": ["Largest"]}
 
 

@@ -1,10 +1,12 @@
 import os
 import shutil
+from contextlib import ExitStack
 
 import pytest
 from typer.testing import CliRunner
 
 from support.processes import Service, missing
+from support.servers import PostgreSql, SqlServer
 from timebuckets.cli import app
 from timebuckets.local import LocalBackend
 from timebuckets.server import build_app
@@ -24,12 +26,31 @@ def database(tmp_path):
     return str(tmp_path / "timebuckets.duckdb")
 
 
+@pytest.fixture(scope="session")
+def postgresql():
+    with PostgreSql() as server:
+        yield server
+
+
+@pytest.fixture
+def new_server_database(request):
+    """Makes an empty database on a server of the given kind, for the length of the test."""
+    with ExitStack() as cleanup:
+
+        def create(kind):
+            server = SqlServer() if kind == "mssql" else request.getfixturevalue("postgresql")
+            return cleanup.enter_context(server.new_database())
+
+        yield create
+
+
 @pytest.fixture
 async def open_backend(database):
     opened = []
 
-    async def open_one(access="upgrade", **settings):
-        opened.append(await LocalBackend.open(Settings(**{"db": database} | settings), access))
+    async def open_one(access="upgrade", table=None, **settings):
+        settings = Settings(**{"db": database} | settings)
+        opened.append(await LocalBackend.open(settings, access, table))
         return opened[-1]
 
     yield open_one

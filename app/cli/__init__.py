@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from timebuckets.cli import importing, maintenance, query, send, serve
+from timebuckets.cli import importing, maintenance, query, send, serve, tables
 
 app = typer.Typer(
     name="timebuckets",
@@ -20,6 +20,8 @@ app.command("send")(send.send)
 app.command("query")(query.query)
 app.command("check")(maintenance.check)
 app.command("migrate")(maintenance.migrate)
+app.command("backfill")(tables.backfill)
+app.command("index-ddl")(tables.index_ddl)
 
 
 def _print_version(wanted: bool) -> None:

@@ -25,7 +25,11 @@ def option(help_text: str, metavar: str, *names: str) -> Any:
 Text = str | None
 Texts = list[str] | None
 Db = Annotated[
-    Text, option("A database file, or the http:// URL of a service. [timebuckets.duckdb]", "PLACE")
+    Text,
+    option(
+        "A file, mssql://…, postgresql://…, odbc:…, or a service's URL. [timebuckets.duckdb]",
+        "PLACE",
+    ),
 ]
 Key = Annotated[Text, option("The access key of a service.", "TEXT")]
 

@@ -6,11 +6,10 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 import typer
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from timebuckets.backends import opened
 from timebuckets.cli.common import FAILURE, plural, show_problems, warn
+from timebuckets.cli.progress import progress_bar
 from timebuckets.core.backend import Backend
 from timebuckets.core.errors import InvalidInputError, TimebucketsError, quote
 from timebuckets.ingest.importer import ImportReport, import_file
@@ -23,16 +22,7 @@ _FILE_CODES = ("invalid_event", "invalid_body", "unreadable_file", "too_many_ser
 
 class _Bar:
     def __init__(self, path: Path) -> None:
-        console = Console(stderr=True)
-        self.progress = Progress(
-            TextColumn("{task.description}", markup=False),
-            BarColumn(),
-            TaskProgressColumn(),
-            TimeRemainingColumn(),
-            console=console,
-            transient=True,
-            disable=not console.is_terminal,
-        )
+        self.progress = progress_bar()
         self._name = path.name
         size = path.stat().st_size if path.is_file() else None
         self._task = self.progress.add_task(f"Checking {self._name}", total=size)

@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from timebuckets.cli.common import Db, Key, Text, Texts, option, pairs_of, reporting_errors, run
+from timebuckets.cli import mapping_flags as flags
+from timebuckets.cli.common import Db, Key, Text, option, pairs_of, reporting_errors, run
 
 Files = Annotated[
     list[Path], typer.Argument(help="CSV, NDJSON or Parquet, plain or gzipped.", metavar="FILE...")
@@ -17,20 +18,18 @@ Force = Annotated[bool, typer.Option("--force", help="Import a file that was imp
 
 def import_files(
     files: Files,
-    time_field: Annotated[Text, option("The field with the time. [time]", "FIELD")] = None,
-    host_field: Annotated[Text, option("The field with the host. [host]", "FIELD")] = None,
-    event_field: Annotated[Text, option("The field with the event. [event]", "FIELD")] = None,
-    value_field: Annotated[Text, option("The field with the value. [value]", "FIELD")] = None,
-    tag_field: Annotated[
-        Texts, option("Keep a field as a tag; may repeat.", "[NAME=]FIELD")
-    ] = None,
-    host: Annotated[Text, option("The host of records that name none. [-]", "NAME")] = None,
-    event: Annotated[Text, option("The event of records that name none.", "NAME")] = None,
-    source_tz: Annotated[Text, option("The zone of times without an offset. [UTC]", "ZONE")] = None,
+    time_field: flags.TimeField = None,
+    host_field: flags.HostField = None,
+    event_field: flags.EventField = None,
+    value_field: flags.ValueField = None,
+    tag_field: flags.TagField = None,
+    host: flags.DefaultHost = None,
+    event: flags.DefaultEvent = None,
+    source_tz: flags.SourceTz = None,
     time_unit: Annotated[Text, option("The unit of Unix times.", "s|ms|us|ns")] = None,
     time_format: Annotated[Text, option("As for strptime, such as %d/%m/%Y.", "FORMAT")] = None,
-    on_dst: Annotated[Text, option("Settles a repeated or skipped time.", "earlier|later")] = None,
-    on_error: Annotated[Text, option("skip stores the good records. [fail]", "fail|skip")] = None,
+    on_dst: flags.OnDst = None,
+    on_error: flags.OnError = None,
     force: Force = False,
     db: Db = None,
     key: Key = None,

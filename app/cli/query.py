@@ -1,11 +1,13 @@
 """timebuckets query."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from timebuckets.cli import mapping_flags as flags
 from timebuckets.cli.common import (
     Db,
     Key,
@@ -56,6 +58,14 @@ def query(
     output_format: Format = None,
     chart: Annotated[Text, option("line, stacked, bar or heatmap.", "KIND")] = None,
     output: Annotated[Path | None, option("Write to a file.", "FILE", "-o", "--output")] = None,
+    table: flags.TableInPlace = None,
+    time_field: flags.TimeField = None,
+    host_field: flags.HostField = None,
+    event_field: flags.EventField = None,
+    value_field: flags.ValueField = None,
+    tag_field: flags.TagField = None,
+    source_tz: flags.SourceTz = None,
+    on_dst: flags.OnDst = None,
     db: Db = None,
     key: Key = None,
 ) -> None:
@@ -72,7 +82,13 @@ def query(
 
     async def ask() -> bytes:
         filters = [(f"tag.{name}", value) for name, value in split_tags(tag)]
-        async with opened(load_settings(db=db, key=key), "read") as backend:
+        mapping = flags.table_in_place(
+            table, time_field=time_field, host_field=host_field, event_field=event_field,
+            value_field=value_field, tag_field=tag_field, source_tz=source_tz, on_dst=on_dst,
+        )  # fmt: skip
+        if mapping:
+            mapping = replace(mapping, lone_filters=_lone_filters(host=host, event=event))
+        async with opened(load_settings(db=db, key=key), "read", mapping) as backend:
             return await backend.query(parameters + filters)
 
     with reporting_errors():
@@ -90,6 +106,14 @@ def query(
         else:
             sys.stdout.buffer.write(answer)
             sys.stdout.buffer.flush()
+
+
+def _lone_filters(**filters: list[str] | None) -> dict[str, str]:
+    return {
+        role: names[0].strip()
+        for role, names in filters.items()
+        if names and len(names) == 1 and "*" not in names[0] and names[0].isprintable()
+    }
 
 
 def _format_for(output: Path | None) -> str:

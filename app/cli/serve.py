@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from timebuckets.cli import mapping_flags as flags
 from timebuckets.cli.common import Db, Key, Text, option, reporting_errors, run
 
 Demo = Annotated[
@@ -14,7 +15,8 @@ NoAuth = Annotated[
     bool, typer.Option("--no-auth", help="Allow an address other than loopback, open to all on it.")
 ]
 Summaries = Annotated[
-    bool | None, typer.Option(help="Keep and use summaries. [on]", show_default=False)
+    bool | None,
+    typer.Option(help="Keep and use summaries. [on; off for SQL Server]", show_default=False),
 ]
 
 
@@ -32,6 +34,16 @@ def serve(
     idempotency_window: Annotated[Text, option("How long keys last. [86400]", "SECONDS")] = None,
     database_memory: Annotated[Text, option("The embedded database's. [512MiB]", "SIZE")] = None,
     summaries: Summaries = None,
+    table: flags.TableInPlace = None,
+    time_field: flags.TimeField = None,
+    host_field: flags.HostField = None,
+    event_field: flags.EventField = None,
+    value_field: flags.ValueField = None,
+    tag_field: flags.TagField = None,
+    source_tz: flags.SourceTz = None,
+    on_dst: flags.OnDst = None,
+    host: flags.DefaultHost = None,
+    event: flags.DefaultEvent = None,
 ) -> None:
     """Run the service: the event endpoint, queries and the page."""
     if demo and db is not None:
@@ -55,4 +67,9 @@ def serve(
             database_memory=database_memory,
             summaries=summaries,
         )
-        run(server.serve(settings, demo=demo, announce=typer.echo))
+        mapping = flags.table_in_place(
+            table, time_field=time_field, host_field=host_field, event_field=event_field,
+            value_field=value_field, tag_field=tag_field, host=host, event=event,
+            source_tz=source_tz, on_dst=on_dst,
+        )  # fmt: skip
+        run(server.serve(settings, mapping, demo=demo, announce=typer.echo))

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from math import gcd
+from functools import partial
 
-from timebuckets.core.grid import Grid, Run
+from timebuckets.core.grid import Grid
 from timebuckets.core.query import Filter, tag_of
+from timebuckets.sql import numbering
 from timebuckets.sql.plan import SLOT_ORIGIN, Piece
 
 
@@ -62,26 +63,7 @@ def piece_condition(piece: Piece, watermark: int) -> str:
 
 
 def bucket_number(grid: Grid, piece: Piece) -> str:
-    runs = grid.runs_within(piece.start, piece.end)
+    number = partial(numbering.bucket_number, grid, piece.start, piece.end, divide="//")
     if piece.tier is None:
-        number = _search_runs(runs, "epoch_us(DateTime)", origin=0, unit=1)
-    else:
-        number = _search_runs(runs, "Slot", SLOT_ORIGIN, piece.tier.width)
-    return f"({number}) % {grid.cycle}" if grid.cycle else number
-
-
-def _search_runs(runs: Sequence[Run], column: str, origin: int, unit: int) -> str:
-    """A binary search for the run, and a division within it. `column` counts units from origin."""
-    if len(runs) > 1:
-        middle = len(runs) // 2
-        boundary = -((origin - runs[middle].start) // unit)
-        earlier = _search_runs(runs[:middle], column, origin, unit)
-        later = _search_runs(runs[middle:], column, origin, unit)
-        return f"CASE WHEN {column} < {boundary} THEN {earlier} ELSE {later} END"
-    [run] = runs
-    if run.buckets == 1:
-        return str(run.number)
-    common = gcd(unit, run.width)
-    scaled = column if common == unit else f"{column}::BIGINT * {unit // common}"
-    start = -((origin - run.start) // common)
-    return f"({scaled} - ({start})) // {run.width // common} + {run.number}"
+        return number("epoch_us(DateTime)", origin=0, unit=1)
+    return number("Slot", origin=SLOT_ORIGIN, unit=piece.tier.width)

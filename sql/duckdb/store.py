@@ -30,7 +30,7 @@ class DuckDbStore:
         connection = open_migrated(path, access, options)
         self._engine = Engine(connection, self._reconnect)
         self._writer = Writer(self._engine)
-        self._reader = Reader(use_summaries=options.summaries)
+        self._reader = Reader(use_summaries=options.summaries is not False)
         self._next_expiry = 0
         self._take_over(connection)
 
@@ -78,7 +78,7 @@ class DuckDbStore:
         if now >= self._next_expiry:
             scalar(cursor, STATEMENTS["expire_receipts"], now=now)
             self._next_expiry = now + _EXPIRY_INTERVAL
-        return self._options.summaries and summaries.extend(cursor)
+        return self._options.summaries is not False and summaries.extend(cursor)
 
     async def check(self, *, repair: bool) -> CheckReport:
         report = await self._engine.read(summaries.compare)

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import duckdb
 import pyarrow as pa
 
-from timebuckets.core.errors import TimedOutError
 from timebuckets.core.events import Batch
 from timebuckets.sql.duckdb.engine import Engine
 from timebuckets.sql.duckdb.receipts import ReceiptFinder, find_receipts
 from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, run_with_table, scalar, transaction
 from timebuckets.sql.duckdb.summaries import ROWS_PER_STEP
-from timebuckets.sql.store import Receipt
+from timebuckets.sql.store import Receipt, commit_unknown
 
 # A smaller batch lands inside one min/max zone, where order gains nothing.
 _WORTH_SORTING = 50_000
@@ -65,11 +64,7 @@ class Writer:
                     return bool(find_receipts(cursor, [receipts[0].key]))
                 return bool(scalar(cursor, STATEMENTS["count_batch"], batch=number))
         except duckdb.Error as error:
-            raise TimedOutError(
-                "the database failed during the commit, and its outcome is unknown; "
-                "send the request again with the same Idempotency-Key",
-                code="commit_unknown",
-            ) from error
+            raise commit_unknown() from error
 
 
 def _insert(cursor: Cursor, number: int, events: pa.Table, receipts: Sequence[Receipt]) -> None:

@@ -2,10 +2,16 @@
 
 import pytest
 
+from support.servers import SERVERS
 
-@pytest.fixture(params=["duckdb"])
-def database(request, tmp_path):
-    return str(tmp_path / "timebuckets.duckdb")
+
+@pytest.fixture(params=["duckdb", *SERVERS, *(f"{kind}-plain" for kind in SERVERS)])
+def database(request, tmp_path, monkeypatch, new_server_database):
+    kind, _, is_plain = request.param.partition("-")
+    monkeypatch.setenv("TIMEBUCKETS_SUMMARIES", str(not is_plain))
+    return (
+        str(tmp_path / "timebuckets.duckdb") if kind == "duckdb" else new_server_database(kind).url
+    )
 
 
 @pytest.fixture(params=["unsummarized", "summarized"])

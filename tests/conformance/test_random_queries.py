@@ -98,7 +98,7 @@ async def assert_agrees(backend, events, query):
 async def test_every_way_of_counting_agrees(open_backend, zone, moment):
     chance = random.Random(zone + moment)
     moment = datetime.fromisoformat(moment).replace(tzinfo=UTC)
-    backend = await open_backend(summaries=True)
+    backend = await open_backend()
     events = []
 
     async def add_events():

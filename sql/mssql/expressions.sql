@@ -1,0 +1,49 @@
+-- The words in which T-SQL differs, for the statements in ../odbc/portable.sql.
+
+-- name: events
+dbo.TimedEvent
+
+-- name: top
+TOP ({rows})
+
+-- name: limit
+
+-- name: hints
+-- Each statement has its own span as literals, so its plan is not worth caching.
+OPTION (RECOMPILE)
+
+-- name: count
+COUNT_BIG
+
+-- name: ln
+LOG
+
+-- name: time
+CAST('{iso}' AS datetime2(6))
+
+-- name: day_number
+DATEDIFF(day, DATEFROMPARTS(1, 1, 1), DATEFROMPARTS({parts}))
+
+-- name: text_parameter
+CAST(? AS nvarchar(4000))
+
+-- name: tag
+JSON_VALUE(Tags, '$."{name}"')
+
+-- name: tag_label
+-- Comparison ignores spaces at the end, so a mark follows the text. A missing tag is empty.
+COALESCE({text} + NCHAR(1), N'') COLLATE Latin1_General_100_BIN2
+
+-- name: shown_label
+-- Rows from other writers may have padded names, which group with the plain ones.
+RTRIM({label})
+
+-- name: kept_label
+-- The collation is the label's own, and explicit, since the list has the database's.
+Kept.{label} COLLATE Latin1_General_100_BIN2
+
+-- name: kept_column
+{label} nvarchar(4000) '$.{key}'
+
+-- name: kept_series
+OPENJSON(CAST(? AS nvarchar(max))) WITH (Series int '$.series'{columns}) AS Kept

@@ -1,0 +1,1 @@
+"""The store on a database server, through ODBC. SQL Server and PostgreSQL share all of it."""

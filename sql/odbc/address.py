@@ -1,0 +1,134 @@
+"""From a `--db` value to an ODBC connection string. Only `shown` may reach a message or a log."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
+
+from timebuckets.core.errors import InvalidInputError, StoreError, bad_parameter
+
+_DIALECTS = {"mssql": "mssql", "postgresql": "postgresql", "postgres": "postgresql"}
+_PAIR = re.compile(r"\s*([^=;]+?)\s*=\s*(\{(?:[^}]|\}\})*\}|[^;]*)")
+_SHOWN_KEYWORDS = ("dsn", "server", "servername", "port", "database")
+_INSTALL = {
+    "mssql": "Microsoft's ODBC Driver 18 for SQL Server (the package msodbcsql18), or FreeTDS",
+    "postgresql": "psqlODBC (on Debian and Ubuntu: apt install unixodbc odbc-postgresql)",
+}
+# Notices a server that has vanished without closing its connections.
+_KEEPALIVE = "keepalives_idle=10 keepalives_interval=5 keepalives_count=3 tcp_user_timeout=30000"
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    shown: str
+    dialect: str | None  # None where only the server can tell
+    text: str = field(default="", repr=False)  # all of an odbc: address
+    host: str = ""
+    port: int | None = None
+    database: str = ""
+    user: str = ""
+    password: str = field(default="", repr=False)
+    keywords: dict[str, str] = field(default_factory=dict, repr=False)
+
+    def hide_passwords(self, message: str) -> str:
+        pairs = [*_PAIR.findall(self.text), *self.keywords.items(), ("pwd", self.password)]
+        for keyword, value in pairs:
+            if re.search("pwd|password", keyword, re.IGNORECASE) and (plain := _unbraced(value)):
+                message = message.replace(plain, "***")
+        return message
+
+    def missing_driver(self) -> StoreError:
+        wanted = _INSTALL.get(self.dialect or "", "the driver that the connection string names")
+        message = f"there is no ODBC driver for {self.shown}; install {wanted}"
+        return StoreError(message, code="driver_missing")
+
+    def connection_string(self, drivers: Sequence[str]) -> str:
+        if self.dialect is None:
+            return self.text
+        driver = self.keywords.get("driver") or self._choose_driver(drivers)
+        own = self._sql_server(driver) if self.dialect == "mssql" else self._postgresql()
+        keywords = {"database": self.database, "uid": self.user, "pwd": self.password} | own
+        keywords |= self.keywords | {"driver": driver}
+        return ";".join(
+            f"{keyword.upper()}={self._escaped(keyword, value)}"
+            for keyword, value in sorted(keywords.items(), key=lambda pair: pair[0] != "driver")
+            if value
+        )
+
+    def _choose_driver(self, drivers: Sequence[str]) -> str:
+        if self.dialect == "postgresql":
+            fitting = [name for name in drivers if "PostgreSQL" in name and "ANSI" not in name]
+        else:
+            fitting = [name for name in drivers if re.match(r"ODBC Driver \d\d for SQL", name)]
+            fitting = fitting or [name for name in drivers if name == "FreeTDS"]
+        if not fitting:
+            raise self.missing_driver()
+        return max(fitting)
+
+    def _postgresql(self) -> dict[str, str]:
+        # 7.4-0 spares each statement a savepoint of its own.
+        return {
+            "server": self.host,
+            "port": str(self.port or 5432),
+            "protocol": "7.4-0",
+            "pqopt": f"application_name=timebuckets {_KEEPALIVE}",
+        }
+
+    def _sql_server(self, driver: str) -> dict[str, str]:
+        keywords = {"app": "timebuckets", "trusted_connection": "" if self.user else "yes"}
+        if "tds" in driver.lower():
+            place = {"server": self.host, "port": str(self.port or "")}
+            return keywords | place | {"tds_version": "7.4", "clientcharset": "UTF-8"}
+        # A silent reconnect would lose the session's settings; the pool makes a new connection.
+        server = f"{self.host},{self.port}" if self.port else self.host
+        return keywords | {"server": server, "connectretrycount": "0"}
+
+    def _escaped(self, keyword: str, value: str) -> str:
+        if self.dialect == "postgresql" and keyword == "pwd":
+            return quote(value, safe="")  # psqlODBC decodes it as a URL would be
+        needs_braces = keyword in ("driver", "pqopt") or re.search(r"[;{}]|^\s|\s$", value)
+        return "{" + value.replace("}", "}}") + "}" if needs_braces else value
+
+
+def _unbraced(value: str) -> str:
+    return value[1:-1].replace("}}", "}") if value.startswith("{") else value
+
+
+def _malformed(scheme: str) -> InvalidInputError:
+    return bad_parameter(
+        "db",
+        f"write it as {scheme}://USER:PASSWORD@HOST:PORT/DATABASE, and in the password write "
+        "%40 for @, %2F for /, %3F for ?, %23 for # and %25 for %",
+        code="invalid_setting",
+    )
+
+
+def parse_address(location: str) -> Address:
+    scheme, _, rest = location.partition(":")
+    scheme = scheme.lower()
+    if scheme == "odbc":
+        pairs = [f"{k}={v}" for k, v in _PAIR.findall(rest) if k.lower() in _SHOWN_KEYWORDS]
+        return Address(f"odbc:{';'.join(pairs)}", None, rest)
+    try:
+        url = urlsplit(location)
+        port = url.port
+    except ValueError:
+        raise _malformed(scheme) from None
+    # An @ after the host shows that a password has been cut at one of its own characters.
+    if not rest.startswith("//") or "@" in url.path + url.query or "#" in location:
+        raise _malformed(scheme)
+    user, place = url.username or "", url.netloc.rpartition("@")[2]
+    return Address(
+        shown=f"{scheme}://{user}{'@' if user else ''}{place}{url.path}",
+        dialect=_DIALECTS[scheme],
+        host=unquote(url.hostname or ""),
+        port=port,
+        database=unquote(url.path[1:]),
+        user=unquote(user),
+        password=unquote(url.password or ""),
+        keywords={_keyword(name): value for name, value in parse_qsl(url.query)},
+    )
+
+
+def _keyword(name: str) -> str:
+    return {"user": "uid", "password": "pwd", "host": "server"}.get(name.lower(), name.lower())

@@ -1,0 +1,183 @@
+"""Copying a user's table into TimedEvent, inside the database.
+
+Rows go in order of time. Each chunk commits together with how far the copy has come, so a run
+that is interrupted, repeated or doubled never copies a row twice.
+"""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from timebuckets.core import clock
+from timebuckets.core.errors import InvalidInputError, bad_parameter
+from timebuckets.core.events import (
+    FURTHEST_AHEAD,
+    LONGEST_EVENT,
+    LONGEST_HOST,
+    LONGEST_TAG_VALUE,
+)
+from timebuckets.sql.odbc import selects
+from timebuckets.sql.odbc.foreign import ForeignTable
+from timebuckets.sql.odbc.pool import Pool
+from timebuckets.sql.odbc.session import Session
+from timebuckets.sql.odbc.sources import ALL_TIME
+from timebuckets.sql.store import BackfillReport
+
+ROWS_PER_CHUNK = 100_000
+_MOST_CHUNKS = 200  # on a table with no index on its time, each is a scan
+
+
+class _Survey(NamedTuple):
+    chunk_ends: list[int]
+    rows_to_copy: int
+    rows_behind: int  # good rows before the point that the copy has reached
+    faults: dict[str, int]
+
+
+class Backfill:
+    def __init__(self, pool: Pool, source: ForeignTable) -> None:
+        self._pool, self._source, self._dialect = pool, source, source.dialect
+        mapping, table = source.mapping, source.table
+        if f"{table.schema}.{table.name}".lower() == self._dialect.sql("events").lower():
+            raise bad_parameter("table", "is TimedEvent itself; name the table to copy from")
+        if "event" not in source.columns and not mapping.event:
+            message = "is missing; name the events with --event, or their column with --event-field"
+            raise bad_parameter("event", message)
+        self._event = source.name_sql_of("event", mapping.event)
+        self._host = source.name_sql_of("host", mapping.host)
+        # What makes two copies the same events. With another zone or value, they would be doubled.
+        identity = ascii((source.name_sql, source.time.name, self._names_read()))
+        self._digest = hashlib.sha256(identity.encode()).hexdigest()
+        self._latest = clock.now() + FURTHEST_AHEAD
+
+    def _names_read(self) -> list[str | None]:
+        source = self._source
+        defaults = {"event": source.mapping.event, "host": source.mapping.host}
+        return [
+            f"column {source.columns[role].name}" if role in source.columns else default
+            for role, default in defaults.items()
+        ]
+
+    def _faults_besides_time(self) -> dict[str, str]:
+        """What can be wrong with a row, and the condition for each."""
+        source, sql, faults = self._source, self._dialect.sql, {}
+        for role, text, longest in (
+            ("event", self._event, LONGEST_EVENT),
+            ("host", self._host, LONGEST_HOST),
+        ):
+            if column := source.columns.get(role):
+                if role == "event" and not source.mapping.event:
+                    faults[f"{column.name} is empty (--event names those)"] = f"{text} IS NULL"
+                faults[f"{column.name} is over {longest} long"] = sql(
+                    "is_longer", text=text, length=longest
+                )
+                faults[f"{column.name} has a control character"] = sql("has_control", text=text)
+        if column := source.columns.get("value"):
+            faults[f"{column.name} is not finite"] = sql("is_infinite", value=source.value_sql())
+        for tag, column in source.tags.items():
+            too_long = sql("is_longer", text=source.tag_sql(tag), length=LONGEST_TAG_VALUE)
+            faults[f"{column.name} is over {LONGEST_TAG_VALUE} long"] = too_long
+        return faults
+
+    async def _survey(self, session: Session, reached: int) -> _Survey:
+        source, dialect = self._source, self._dialect
+        time, name = source.time_sql(ALL_TIME[0], self._latest), source.time.name
+        fits = f"{time} >= {dialect.time(ALL_TIME[0])} AND {time} < {dialect.time(self._latest)}"
+        faults = {
+            f"{name} is null": f"{source.quoted(source.time)} IS NULL",
+            f"{name} is before 1900 or in the future": f"CASE WHEN {fits} THEN 1 ELSE 0 END = 0",
+        } | self._faults_besides_time()
+        rows = await session.run(
+            "survey_table",
+            table=source.name_sql,
+            time=time,
+            fault=_first_that_holds(list(faults.values())),
+            second_number=dialect.sql("second_number", time="DateTime"),
+            reached=dialect.time(reached),
+        )
+        found = Counter[str]()
+        for fault, _, _, count, _ in rows:
+            if fault:
+                found[list(faults)[fault - 1]] += count
+        ahead = [
+            (count, last) for fault, _, copied, count, last in rows if not fault and not copied
+        ]
+        total = sum(count for count, _ in ahead)
+        ends, gathered = [], 0
+        for position, (count, last) in enumerate(ahead, 1):
+            gathered += count
+            if gathered >= max(ROWS_PER_CHUNK, total // _MOST_CHUNKS) or position == len(ahead):
+                ends.append(clock.to_micros(last) + 1)
+                gathered = 0
+        behind = sum(count for _, _, copied, count, _ in rows if copied)
+        return _Survey(ends, total, behind, found)
+
+    async def _lock(self, session: Session) -> tuple[int, int]:
+        [(reached, copied)] = await session.run(
+            "lock_backfill", digest=self._digest, start=ALL_TIME[0]
+        )
+        return reached, copied
+
+    async def _restart(self, session: Session) -> None:
+        await self._lock(session)
+        await session.run("advance_backfill", digest=self._digest, reached=ALL_TIME[0], copied=0)
+
+    async def _copy_up_to(self, end: int, session: Session) -> int:
+        """Returns the rows that this backfill has copied in all its runs."""
+        start, copied = await self._lock(session)
+        if start >= end:
+            return copied
+        source, dialect = self._source, self._dialect
+        pairs = [dialect.sql("tag_pair", name=tag, text=source.tag_sql(tag)) for tag in source.tags]
+        columns = {
+            "Event": self._event,
+            "Host": self._host,
+            "DateTime": source.time_sql(start, end),
+            "Value": source.value_sql(),
+            "Tags": dialect.sql("tag_object", pairs=", ".join(pairs))
+            if pairs
+            else dialect.sql("no_tags"),
+        }
+        selected = ", ".join(f"{text} AS {name}" for name, text in columns.items())
+        is_good = f"{_first_that_holds(list(self._faults_besides_time().values()))} = 0"
+        rows = selects.union(
+            f"SELECT {selected} FROM {source.name_sql} WHERE {where} AND {is_good}"
+            for where in source.conditions(start, end)
+        )
+        [(count,)] = await session.run("copy_rows", rows=rows)
+        await session.run(
+            "advance_backfill", digest=self._digest, reached=end, copied=copied + count
+        )
+        return int(copied + count)
+
+    async def run(
+        self, on_progress: Callable[[int, int], None], *, skips_errors: bool, force: bool
+    ) -> BackfillReport:
+        transact = self._pool.transact
+        reached, before = await transact("write", "begin_write", self._lock)
+        if force:
+            reached, before = ALL_TIME[0], 0
+        survey = await transact("read", "begin_read", partial(self._survey, reached=reached))
+        if survey.faults and not skips_errors:
+            causes = "; ".join(f"{cause} in {rows:,}" for cause, rows in survey.faults.items())
+            raise InvalidInputError(
+                f"{self._source.table.name} has bad rows: {causes}. Nothing was copied; "
+                "mend them, or leave them out with --on-error skip",
+                code="invalid_event",
+            )
+        if force:
+            await transact("write", "begin_write", self._restart)
+        copied = before
+        for end in survey.chunk_ends:
+            on_progress(copied - before, survey.rows_to_copy)
+            copied = await transact("write", "begin_write", partial(self._copy_up_to, end))
+        missed = max(0, survey.rows_behind - before)
+        return BackfillReport(copied - before, before, dict(survey.faults), missed)
+
+
+def _first_that_holds(conditions: list[str]) -> str:
+    """The number of the first condition that a row meets, or 0."""
+    cases = "".join(f" WHEN {each} THEN {number}" for number, each in enumerate(conditions, 1))
+    return f"CASE{cases} ELSE 0 END" if conditions else "0"

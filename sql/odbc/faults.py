@@ -1,0 +1,84 @@
+"""What a driver's error means, and what to tell the user."""
+
+import re
+
+from timebuckets.core.errors import StoreError, TimebucketsError, UnavailableError
+from timebuckets.sql.odbc.address import Address
+
+# By SQLSTATE, or by SQL Server's own number, which is only in the text.
+_CONFLICTS = re.compile(r"40001|40P01|1205|3960|3961")
+_DUPLICATES = re.compile(r"23505|2601|2627")
+_DENIALS = re.compile(r"42501|229|230|262|916|2760|5011|15151|15247")
+_OUTAGES = re.compile(
+    r"08...|53...|57...|58...|25006|55P03|HYT0.|615|701|926|1105|1222|3906|3952|3956|3957|3958"
+    r"|4060|4221|6005|9002|40197|40501|40613|49918|49919|49920"
+)
+_NATIVE_NUMBER = re.compile(r"\((\d+)\) \(SQL\w+\)")
+_NOISE = re.compile(r"^(\[[^]]*\] ?)+(ERROR: +)?|;?\s*Error while \w+ .*|\(-?\d+\) \(SQL\w+\).*")
+_LONGEST_CAUSE = 400
+
+
+class ConflictError(UnavailableError):
+    """A deadlock or a clash of snapshots. The whole transaction may be run again."""
+
+    code = "database_unavailable"
+
+
+class DuplicateError(StoreError):
+    """A unique key is taken."""
+
+
+class LinkError(UnavailableError):
+    """The connection failed before the commit was sent, so nothing was stored."""
+
+    code = "database_unavailable"
+
+
+class InDoubtError(UnavailableError):
+    """The commit was sent, and no answer came."""
+
+    code = "database_unavailable"
+
+
+def cause_of(error: Exception, address: Address) -> str:
+    text = " ".join(address.hide_passwords(str(error.args[-1])).split())
+    return _NOISE.sub("", text).strip(" ;.")[:_LONGEST_CAUSE]
+
+
+def of_statement(error: Exception, address: Address) -> TimebucketsError:
+    codes = [str(error.args[0]), *_NATIVE_NUMBER.findall(str(error.args[-1]))]
+    cause = cause_of(error, address)
+
+    def is_among(kind: re.Pattern[str]) -> bool:
+        return any(map(kind.fullmatch, codes))
+
+    if is_among(_CONFLICTS):
+        return ConflictError(f"the database is too contended now ({cause}); try again")
+    if is_among(_DUPLICATES):
+        return DuplicateError(f"the database refused a duplicate: {cause}")
+    if is_among(_OUTAGES):
+        return LinkError(f"the database cannot do this now: {cause}")
+    if is_among(_DENIALS):
+        return StoreError(
+            f"{address.shown}: {cause}. Grant the privileges that the manual lists, or have a DBA "
+            "run what timebuckets migrate --print writes",
+            code="permission_denied",
+        )
+    return StoreError(f"the database refused: {cause}")
+
+
+def of_login(error: Exception, address: Address) -> TimebucketsError:
+    state, cause = str(error.args[0]), cause_of(error, address)
+    if state in ("IM002", "IM003") or "Can't open lib" in cause:
+        return StoreError(f"{address.missing_driver()} ({cause})", code="driver_missing")
+    if re.search(r'database ".*" does not exist|Cannot open database', str(error.args[-1])):
+        remedy = "check the name, or create it with CREATE DATABASE, and grant this user access"
+    elif state.startswith("28") or re.search(r'authentication|password|role "|pg_hba', cause):
+        message = f"{address.shown} refused the login: {cause}; check the user and password in db"
+        return UnavailableError(message, code="login_failed")
+    elif "certificate" in cause:
+        remedy = "trust its certificate, or for SQL Server add ?TrustServerCertificate=yes"
+    else:
+        remedy = "check the host and port, and that the server is running"
+    message = f"cannot connect to {address.shown}: {cause}; {remedy}"
+    return UnavailableError(message, code="database_unavailable")

@@ -1,0 +1,173 @@
+"""A user's own table, seen as events through a mapping."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from timebuckets.core import clock
+from timebuckets.core.clock import DAY, MINUTE, SECOND
+from timebuckets.core.errors import bad_parameter
+from timebuckets.core.parts import PARTS, part_ranges
+from timebuckets.core.query import TAG_PREFIX, Filter, tag_of
+from timebuckets.sql.numbering import search, whole
+from timebuckets.sql.odbc import selects
+from timebuckets.sql.odbc.description import Column, Description, describe
+from timebuckets.sql.odbc.dialect import Dialect
+from timebuckets.sql.odbc.selects import Shape
+from timebuckets.sql.odbc.session import Session
+from timebuckets.sql.odbc.sources import ALL_TIME, Pieces, extent_of, over_all_time
+from timebuckets.sql.store import Sighting, TableMapping
+
+_ZONED_TIMES = ("timestamp with time zone", "datetimeoffset")
+_PLAIN_TIMES = ("timestamp without time zone", "date", "datetime", "datetime2", "smalldatetime")
+_NUMBERS = ("tinyint", "smallint", "int", "integer", "bigint", "decimal", "numeric", "real",
+            "float", "double precision", "smallmoney")  # fmt: skip
+_RECENT_YEARS = 30
+
+
+class ForeignTable:
+    """Each attribute that ends in `_sql` is an expression over the table's own columns."""
+
+    def __init__(self, dialect: Dialect, table: Description, mapping: TableMapping) -> None:
+        self.dialect, self.table, self.mapping = dialect, table, mapping
+        self.name_sql = f"{dialect.identifier(table.schema)}.{dialect.identifier(table.name)}"
+        self.columns = self._find_columns()
+        self.tags = {tag: table.require(name, "tag_field") for tag, name in mapping.tags.items()}
+        self.time = self.columns["time"]
+        self._is_zoned = self.time.kind in _ZONED_TIMES
+        self._is_local = mapping.zone.key != "UTC" and not self._is_zoned
+        self._check_kinds()
+        column = self.quoted(self.time)
+        self.unshifted_sql = dialect.sql("in_utc", column=column) if self._is_zoned else column
+
+    @classmethod
+    async def describe(cls, session: Session, mapping: TableMapping) -> "ForeignTable":
+        return cls(session.dialect, await describe(session, mapping.table), mapping)
+
+    def _find_columns(self) -> dict[str, Column]:
+        table, mapping, columns = self.table, self.mapping, {}
+        for role, name in mapping.fields.items():
+            if role in mapping.named:
+                columns[role] = table.require(name, f"{role}_field")
+            elif role == "time":
+                columns[role] = table.find("DateTime") or table.require(name, "time_field")
+            elif (column := table.find(name)) and (role != "value" or column.kind in _NUMBERS):
+                columns[role] = column
+        return columns
+
+    def _check_kinds(self) -> None:
+        for role, kinds in (("time", _ZONED_TIMES + _PLAIN_TIMES), ("value", _NUMBERS)):
+            if (column := self.columns.get(role)) and column.kind not in kinds:
+                raise bad_parameter(
+                    f"{role}_field",
+                    f"{column.name} is of the type {column.kind}; name a column of "
+                    f"{'dates and times' if role == 'time' else 'numbers'}, "
+                    "or make a view that converts it and give that to --table",
+                )
+        zone, now = self.mapping.zone, clock.now()
+        recent = clock.stretches(zone, now - _RECENT_YEARS * 365 * DAY, now)
+        if self._is_local and len(recent) > 1 and not self.mapping.on_dst:
+            raise bad_parameter(
+                "on_dst",
+                f"the clocks in {zone.key} change, so some local times are repeated or skipped; "
+                "say how to read those with --on-dst earlier or --on-dst later",
+            )
+
+    def quoted(self, column: Column) -> str:
+        return self.dialect.identifier(column.name)
+
+    def part_column(self, part: str) -> Column | None:
+        """The table's own YYYY or the like, if that is computed from the time column."""
+        column = self.table.find(part)
+        mention = rf'[(\[", ]{re.escape(self.time.name)}[)\]", :]'
+        return column if column and re.search(mention, column.formula or "") else None
+
+    def time_sql(self, start: int, end: int) -> str:
+        """The time in UTC: right within this span, and outside the span where the truth is."""
+        time = self.dialect.sql("plain_time", column=self.unshifted_sql)
+        if not self._is_local:
+            return time
+        is_later = self.mapping.on_dst == "later"
+        walls, offsets = clock.wall_offsets(self.mapping.zone, start, end, later=is_later)
+        starts = [self._bound(wall) for wall in walls]
+        seconds = search(self.quoted(self.time), starts, lambda at: whole(offsets[at] // SECOND))
+        # A placeholder such as 0001-01-01 would overflow when it is shifted.
+        shifted = self.dialect.sql("minus_seconds", time=time, seconds=seconds)
+        return f"CASE WHEN {self._within(ALL_TIME[0] - DAY, ALL_TIME[1] + DAY)} THEN {shifted} END"
+
+    def _bound(self, instant: int) -> str:
+        template = "zoned_bound" if self._is_zoned else "plain_bound"
+        return self.dialect.sql(template, iso=clock.to_datetime(instant).isoformat())
+
+    def _within(self, start: int, end: int) -> str:
+        column = self.quoted(self.time)
+        return f"{column} >= {self._bound(start)} AND {column} < {self._bound(end)}"
+
+    def conditions(self, start: int, end: int) -> Iterator[str]:
+        """Together these choose each row of the span once, in forms that can seek an index."""
+        time, dialect = self.time_sql(start, end), self.dialect
+        exact = f"{time} >= {dialect.time(start)} AND {time} < {dialect.time(end)}"
+        slack = DAY if self._is_local else 0
+        since, until = start - slack - start % MINUTE, end + slack + -end % MINUTE
+        near = f"{self._within(since, until)} AND {exact}"
+        parts = [self.quoted(column) for column in map(self.part_column, PARTS) if column]
+        if len(parts) < len(PARTS):
+            yield near
+            return
+        slack = DAY if self._is_zoned else 0  # the parts may be those of the local time
+        for span in part_ranges(since - slack, until + slack):
+            yield f"{selects.seek(dialect, span, parts)} AND {near}"
+
+    def name_sql_of(self, role: str, default: str | None) -> str:
+        options = [self.dialect.text(default)] if default else []
+        if column := self.columns.get(role):
+            options.insert(0, self.dialect.sql("column_name", column=self.quoted(column)))
+        text = f"COALESCE({', '.join(options)})" if len(options) > 1 else options[0]
+        return self.dialect.sql("as_label", text=text)
+
+    def tag_sql(self, tag: str) -> str:
+        column = self.quoted(self.tags[tag]) if tag in self.tags else "NULL"
+        return self.dialect.sql("column_text", column=column)
+
+    def value_sql(self) -> str:
+        if column := self.columns.get("value"):
+            return self.dialect.sql("column_value", column=self.quoted(column))
+        return self.dialect.sql("no_value")
+
+    def _label_sql(self, label: str) -> str:
+        if tag := tag_of(label):
+            return self.dialect.sql("tag_label", text=self.tag_sql(tag))
+        mapping = self.mapping
+        default = mapping.host if label == "host" else mapping.event or self.table.name
+        if label not in self.columns:
+            default = mapping.lone_filters.get(label) or default
+        return self.name_sql_of(label, default)
+
+    def _read(self, shape: Shape) -> Iterator[str]:
+        dialect, time, value = self.dialect, self.time_sql(shape.start, shape.end), self.value_sql()
+        value = f"CASE WHEN NOT ({dialect.sql('is_infinite', value=value)}) THEN {value} END"
+        of_a_row = {
+            "Events": "CAST(1 AS bigint)",
+            "Valued": f"CAST(CASE WHEN {value} IS NULL THEN 0 ELSE 1 END AS bigint)",
+            "Total": selects.summed_value(value),
+            "FirstTime": time,
+            "LastTime": time,
+        }
+        columns = [f"{dialect.sql('second_number', time=time)} AS Moment"]
+        columns += [f"{self._label_sql(label)} AS {name}" for label, name in shape.labels.items()]
+        columns += [f"{of_a_row.get(name, value)} AS {name}" for name in shape.totals]
+        start, end = max(shape.start, ALL_TIME[0]), min(shape.end, ALL_TIME[1])
+        for where in self.conditions(start, end) if start < end else ["1 = 0"]:
+            yield f"SELECT {', '.join(columns)} FROM {self.name_sql} WHERE {where}"
+
+    async def pieces(self, session: Session) -> Pieces:
+        return self._read
+
+    async def extent(self, session: Session, filters: Sequence[Filter]) -> tuple[int, int] | None:
+        return await extent_of(session, self._read, over_all_time(filters=filters))
+
+    async def tags_seen(self, session: Session, most: int) -> list[Sighting]:
+        extents = {
+            tag: await self.extent(session, [Filter(TAG_PREFIX + tag, (("", ""),))])
+            for tag in sorted(self.tags)[:most]
+        }
+        return [Sighting(tag, *extent) for tag, extent in extents.items() if extent]

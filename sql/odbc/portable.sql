@@ -1,0 +1,185 @@
+-- Statements that read the same on both servers. {events}, {top}, {limit}, {hints}, {count} and
+-- {ln} are in each server's expressions.sql. Spans and slots are filled in as literals, so that the
+-- optimizer sees them; what users type arrives as parameters.
+
+-- name: ping
+SELECT 1;
+
+-- name: versions
+SELECT Track, MAX(Version) FROM timebuckets.SchemaJournal GROUP BY Track;
+
+-- name: record_migration
+INSERT INTO timebuckets.SchemaJournal (Track, Version, Name) VALUES ('{track}', {version}, '{name}');
+
+-- name: find_receipts
+SELECT KeyDigest, Fingerprint, Answer, Expires FROM timebuckets.Receipt
+WHERE KeyDigest IN ({keys}) AND (Expires IS NULL OR Expires > {now})
+{hints};
+
+-- name: free_keys
+DELETE FROM timebuckets.Receipt WHERE KeyDigest IN ({keys}) AND Expires <= {now}
+{hints};
+
+-- name: series_keys
+SELECT Host, Event FROM timebuckets.Series;
+
+-- name: prune_series
+DELETE FROM timebuckets.Series
+WHERE NOT EXISTS (
+    SELECT 1 FROM {events} AS e
+    WHERE e.Host = timebuckets.Series.Host AND e.Event = timebuckets.Series.Event
+);
+
+-- name: count_events
+SELECT {count}(*) FROM {events};
+
+-- name: placed
+-- Each piece has labels, totals and a Moment, in seconds since 0001-01-01 UTC.
+SELECT {columns}
+FROM (
+{pieces}
+) AS Piece
+WHERE {condition}
+
+-- name: totals
+SELECT {keys}, {merged}
+FROM ({placed}) AS Placed
+GROUP BY {keys}
+
+-- name: some_totals
+SELECT {top} {columns} FROM ({totals}) AS Totals {limit}
+{hints};
+
+-- name: ordered_totals
+SELECT {top} {columns} FROM ({totals}) AS Totals ORDER BY {order} {limit}
+{hints};
+
+-- name: by_series
+SELECT Bucket, COALESCE(Kept.Series, {rest}) AS Series, {columns}
+FROM ({rows}) AS Labelled
+LEFT JOIN {kept} ON {same_series}
+
+-- name: kept_totals
+SELECT {top} Bucket, Series, {merged}
+FROM ({by_series}) AS Numbered
+GROUP BY Bucket, Series {limit}
+{hints};
+
+-- name: percentiles
+-- Values fall into bins less than 1% wide. The answer is a real value from the bin that holds the
+-- nearest rank.
+SELECT {top} Bucket, Series,
+       MIN(CASE WHEN Reached = Wanted THEN Largest WHEN Reached > Wanted THEN Smallest END)
+FROM (
+    SELECT Bucket, Series, Smallest, Largest,
+           SUM(Valued) OVER (PARTITION BY Bucket, Series ORDER BY Smallest ROWS UNBOUNDED PRECEDING)
+               AS Reached,
+           (CAST(SUM(Valued) OVER (PARTITION BY Bucket, Series) AS bigint) * {numerator}
+               + {denominator} - 1) / {denominator} AS Wanted
+    FROM (
+        SELECT Bucket, Series, {count}(Value) AS Valued, MIN(Value) AS Smallest, MAX(Value) AS Largest
+        FROM ({by_series}) AS Numbered
+        GROUP BY Bucket, Series, SIGN(Value), FLOOR({ln}(NULLIF(ABS(Value), 0)) * 101)
+    ) AS Bins
+) AS Ranked
+GROUP BY Bucket, Series {limit}
+{hints};
+
+-- name: summarized_tags
+SELECT Slot, Tag, FirstTime, LastTime
+FROM (
+    SELECT Slot, Tag, FirstTime, LastTime FROM timebuckets.TagSummary
+    UNION ALL
+    SELECT Slot, Tag, FirstTime, LastTime FROM timebuckets.PendingTag
+) AS Summarized
+WHERE NOT EXISTS (
+    SELECT 1 FROM timebuckets.StaleSpan WHERE StartSlot <= Summarized.Slot AND Summarized.Slot < EndSlot
+)
+
+-- name: tag_sightings
+SELECT {top} Tag, MIN(FirstTime), MAX(LastTime) FROM ({sightings}) AS Sightings
+GROUP BY Tag ORDER BY Tag {limit}
+{hints};
+
+-- name: stale_spans
+SELECT {top} StartSlot, MAX(EndSlot) FROM timebuckets.StaleSpan
+GROUP BY StartSlot ORDER BY StartSlot {limit};
+
+-- name: has_work
+SELECT CASE WHEN EXISTS (SELECT 1 FROM timebuckets.PendingSummary)
+              OR EXISTS (SELECT 1 FROM timebuckets.PendingTag)
+              OR EXISTS (SELECT 1 FROM timebuckets.StaleSpan) THEN 1 ELSE 0 END;
+
+-- name: lock_summaries
+UPDATE timebuckets.SummaryLock SET Steps = Steps + 1;
+
+-- name: next_pending
+SELECT MAX(Id), COUNT(*) FROM (SELECT {top} Id FROM timebuckets.{table} ORDER BY Id {limit}) AS Oldest;
+
+-- name: pending_tags
+SELECT Slot, Tag, MIN(FirstTime) AS FirstTime, MAX(LastTime) AS LastTime
+FROM timebuckets.PendingTag WHERE Id <= {upto}
+GROUP BY Slot, Tag
+
+-- name: tier_rows
+-- The buckets of these totals are the tier's slots.
+SELECT Bucket * {quarters} / 4 % 24 AS HH, Bucket AS Slot, Label0 AS Host, Label1 AS Event,
+       Events, Valued, Total, Smallest, Largest, FirstTime, LastTime
+FROM ({totals}) AS Totals
+
+-- name: delete_rows
+DELETE FROM timebuckets.{table} WHERE {condition}
+{hints};
+
+-- name: mark_stale
+INSERT INTO timebuckets.StaleSpan (StartSlot, EndSlot) VALUES ({start}, {end});
+
+-- name: mark_fresh
+-- No span starts before the one that was just summarized.
+DELETE FROM timebuckets.StaleSpan WHERE StartSlot < {end} AND EndSlot <= {end};
+UPDATE timebuckets.StaleSpan SET StartSlot = {end} WHERE StartSlot < {end};
+
+-- name: compare_tier
+-- Sums taken in another order differ by rounding.
+SELECT {count}(*)
+FROM ({expected}) AS e
+FULL JOIN ({stored}) AS s ON s.Bucket = e.Bucket AND s.Label0 = e.Label0 AND s.Label1 = e.Label1
+WHERE (e.Events IS NULL OR s.Events IS NULL OR e.Events <> s.Events OR e.Valued <> s.Valued
+       OR e.FirstTime <> s.FirstTime OR e.LastTime <> s.LastTime
+       OR COALESCE(e.Smallest, 0) <> COALESCE(s.Smallest, 0)
+       OR COALESCE(e.Largest, 0) <> COALESCE(s.Largest, 0)
+       OR (ABS(e.Total - s.Total) > 1e-9 * e.Valued * (1e-200 + ABS(COALESCE(e.Smallest, 0)))
+           AND ABS(e.Total - s.Total) > 1e-9 * e.Valued * (1e-200 + ABS(COALESCE(e.Largest, 0)))))
+  AND NOT EXISTS (
+      SELECT 1 FROM timebuckets.StaleSpan
+      WHERE StartSlot * 4 < (COALESCE(e.Bucket, s.Bucket) + 1) * {quarters}
+        AND COALESCE(e.Bucket, s.Bucket) * {quarters} < EndSlot * 4
+  )
+{hints};
+
+-- name: compare_tags
+SELECT {count}(*)
+FROM ({expected}) AS e
+FULL JOIN (
+    SELECT Slot, Tag, MIN(FirstTime) AS FirstTime, MAX(LastTime) AS LastTime
+    FROM ({stored}) AS Sightings GROUP BY Slot, Tag
+) AS s ON s.Slot = e.Slot AND s.Tag = e.Tag
+WHERE (e.Slot IS NULL OR s.Slot IS NULL OR e.FirstTime <> s.FirstTime OR e.LastTime <> s.LastTime)
+  AND NOT EXISTS (
+      SELECT 1 FROM timebuckets.StaleSpan WHERE StartSlot <= e.Slot AND e.Slot < EndSlot
+  );
+
+-- name: survey_table
+-- The rows of each hour, and of each kind of fault.
+SELECT Fault, HourSlot, IsCopied, {count}(*), MAX(DateTime)
+FROM (
+    SELECT Fault, CASE WHEN Fault = 0 THEN {second_number} / 3600 END AS HourSlot,
+           CASE WHEN Fault = 0 AND DateTime < {reached} THEN 1 ELSE 0 END AS IsCopied,
+           CASE WHEN Fault = 0 THEN DateTime END AS DateTime
+    FROM (SELECT {fault} AS Fault, {time} AS DateTime FROM {table}) AS Judged
+) AS Surveyed
+GROUP BY Fault, HourSlot, IsCopied
+ORDER BY HourSlot;
+
+-- name: advance_backfill
+UPDATE timebuckets.Backfill SET Reached = {reached}, Copied = {copied} WHERE Digest = '{digest}';

@@ -1,0 +1,120 @@
+"""Where a query's pieces come from. This is TimedEvent's side; `foreign` has other tables'."""
+
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
+from functools import partial
+from itertools import pairwise
+from typing import Protocol
+
+from timebuckets.core.clock import HOUR, to_micros
+from timebuckets.core.events import EARLIEST_TIME
+from timebuckets.core.grid import Grid
+from timebuckets.core.parts import PARTS
+from timebuckets.core.query import Filter
+from timebuckets.sql.odbc import pieces, selects
+from timebuckets.sql.odbc.schema import has_summaries
+from timebuckets.sql.odbc.selects import EACH_VALUE, Shape
+from timebuckets.sql.odbc.session import Session
+from timebuckets.sql.plan import SLOT_ORIGIN
+from timebuckets.sql.store import Sighting
+
+# What TimedEvent's constraint allows.
+ALL_TIME = (EARLIEST_TIME, to_micros(datetime(2200, 1, 1)))
+TIMES = ("FirstTime", "LastTime")
+
+_MOST_STALE_ROWS = 5000
+_MOST_STALE_SPANS = 4  # each adds some ten SELECTs to a query
+
+Pieces = Callable[[Shape], Iterable[str]]
+
+
+class Source(Protocol):
+    async def pieces(self, session: Session) -> Pieces:
+        """The way to read a shape in this session's snapshot."""
+
+    async def extent(
+        self, session: Session, filters: Sequence[Filter]
+    ) -> tuple[int, int] | None: ...
+
+    async def tags_seen(self, session: Session, most: int) -> list[Sighting]: ...
+
+
+def over_all_time(by: Sequence[str] = (), filters: Sequence[Filter] = ()) -> Shape:
+    return Shape(*ALL_TIME, Grid.single(*ALL_TIME), TIMES, by, filters)
+
+
+async def extent_of(session: Session, read: Pieces, shape: Shape) -> tuple[int, int] | None:
+    totals, parameters = selects.totals(session.dialect, shape, read(shape))
+    rows = await session.run(
+        "some_totals", *parameters, most=1, columns=", ".join(TIMES), totals=totals
+    )
+    return (to_micros(rows[0][0]), to_micros(rows[0][1])) if rows else None
+
+
+async def outermost_time(session: Session, where: str, *parameters: str, last: bool) -> int | None:
+    order = ", ".join(f"{part} DESC" if last else part for part in PARTS)
+    pick = "MAX" if last else "MIN"
+    [(time,)] = await session.run(
+        "outermost_time", *parameters, condition=where, order=order, pick=pick
+    )
+    return None if time is None else to_micros(time)
+
+
+def from_hour_slot(slot: int) -> int:
+    return SLOT_ORIGIN + slot * HOUR
+
+
+async def stale_spans(session: Session) -> list[tuple[int, int]]:
+    """A few spans, in order and apart, that take in every hour whose summaries are out of date."""
+    rows = await session.run("stale_spans", most=_MOST_STALE_ROWS)
+    spans: list[tuple[int, int]] = []
+    for start, end in (map(from_hour_slot, row) for row in rows):
+        if spans and start <= spans[-1][1]:
+            start, end = spans[-1][0], max(end, spans.pop()[1])
+        spans.append((start, end))
+    if len(rows) == _MOST_STALE_ROWS:
+        spans[-1] = spans[-1][0], ALL_TIME[1]
+    gaps = sorted(range(1, len(spans)), key=lambda at: spans[at - 1][1] - spans[at][0])
+    cuts = [0, *sorted(gaps[: _MOST_STALE_SPANS - 1]), len(spans)] if spans else []
+    return [(spans[first][0], spans[after - 1][1]) for first, after in pairwise(cuts)]
+
+
+class OwnEvents:
+    def __init__(self, *, use_summaries: bool) -> None:
+        self._use_summaries = use_summaries
+
+    async def _stale_spans(self, session: Session) -> list[tuple[int, int]] | None:
+        """None where there are no summaries to read."""
+        is_usable = self._use_summaries and await has_summaries(session)
+        return await stale_spans(session) if is_usable else None
+
+    async def pieces(self, session: Session) -> Pieces:
+        stale = await self._stale_spans(session)
+
+        def read(shape: Shape) -> Iterable[str]:
+            if stale is None or shape.needs_tags or shape.totals == EACH_VALUE:
+                return pieces.from_events(session.dialect, shape, shape.start, shape.end)
+            return pieces.from_summaries(session.dialect, shape, stale)
+
+        return read
+
+    async def extent(self, session: Session, filters: Sequence[Filter]) -> tuple[int, int] | None:
+        shape = over_all_time(filters=filters)
+        # The index finds the ends at once, unless it has to pass over events that do not match.
+        if filters and not shape.needs_tags and await self._stale_spans(session) is not None:
+            return await extent_of(session, await self.pieces(session), shape)
+        column_of = partial(pieces.label_of_event, session.dialect)
+        where, parameters = selects.condition(session.dialect, filters, column_of)
+        first = await outermost_time(session, where, *parameters, last=False)
+        if first is None:
+            return None
+        last = await outermost_time(session, where, *parameters, last=True)
+        return first, first if last is None else last
+
+    async def tags_seen(self, session: Session, most: int) -> list[Sighting]:
+        stale = await self._stale_spans(session)
+        sightings = [] if stale is None else [session.dialect.sql("summarized_tags")]
+        if stale != []:
+            sightings.append(pieces.tags_of_events(session.dialect, stale or [ALL_TIME]))
+        rows = await session.run("tag_sightings", most=most, sightings=selects.union(sightings))
+        return [Sighting(tag, to_micros(first), to_micros(last)) for tag, first, last in rows]

@@ -1,0 +1,149 @@
+"""The event store on SQL Server or PostgreSQL. Any number of processes may share one."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import partial
+
+from timebuckets.core import clock
+from timebuckets.core.backend import CheckReport
+from timebuckets.core.errors import InvalidInputError
+from timebuckets.core.events import Batch, SeriesKey
+from timebuckets.core.query import Filter
+from timebuckets.core.result import Cells, Series
+from timebuckets.sql.odbc import reader, schema, summaries
+from timebuckets.sql.odbc.faults import ConflictError
+from timebuckets.sql.odbc.foreign import ForeignTable
+from timebuckets.sql.odbc.pool import Pool
+from timebuckets.sql.odbc.session import Session
+from timebuckets.sql.odbc.sources import OwnEvents, Source
+from timebuckets.sql.odbc.writer import Writer
+from timebuckets.sql.store import Access, Aggregation, Catalog, EventStore, Receipt, StoreOptions
+
+_PING_SECONDS = 5
+_EXPIRY_INTERVAL = clock.MINUTE
+_EXPIRED_AT_ONCE = 1000  # well below what makes SQL Server lock the whole table
+_BULK_ROWS = 50_000
+
+
+async def open_on(pool: Pool, access: Access, options: StoreOptions) -> EventStore:
+    try:
+        if options.table:
+            describe = partial(ForeignTable.describe, mapping=options.table)
+            return TableInPlace(pool, await pool.transact("read", "begin_read", describe))
+        await schema.migrate(pool, access, options.summaries)
+        return ServerStore(pool, access, options)
+    except BaseException:
+        await pool.aclose()
+        raise
+
+
+class _Reading:
+    def __init__(self, pool: Pool, source: Source) -> None:
+        self._pool = pool
+        self._source = source
+
+    async def aggregate(self, request: Aggregation) -> tuple[list[Series], Cells]:
+        work = partial(reader.aggregate, self._source, request)
+        return await self._pool.transact("read", "begin_read", work)
+
+    async def extent(self, filters: Sequence[Filter]) -> tuple[int, int] | None:
+        work = partial(self._source.extent, filters=filters)
+        return await self._pool.transact("read", "begin_read", work)
+
+    async def series(self, most: int) -> Catalog:
+        work = partial(reader.catalog, self._source, most)
+        return await self._pool.transact("read", "begin_read", work)
+
+    async def ping(self) -> None:
+        await self._pool.transact(
+            "lookup", None, lambda session: session.run("ping"), _PING_SECONDS
+        )
+
+    async def close(self) -> None:
+        await self._pool.aclose()
+
+
+class ServerStore(_Reading):
+    def __init__(self, pool: Pool, access: Access, options: StoreOptions) -> None:
+        super().__init__(pool, OwnEvents(use_summaries=options.summaries is not False))
+        self._read_only = access == "read"
+        self._writer = Writer(pool)
+        self._next_expiry = 0
+        self._compacted = 0
+
+    async def append(self, batch: Batch, receipts: Sequence[Receipt] = ()) -> None:
+        await self._writer.append(batch, receipts)
+
+    async def receipts(self, keys: Collection[bytes]) -> dict[bytes, Receipt]:
+        return await self._writer.receipts(keys)
+
+    async def series_keys(self) -> set[SeriesKey]:
+        return await self._writer.series_keys()
+
+    async def maintain(self) -> bool:
+        """Compacts even where this process does not read the summaries: the triggers still run."""
+        if self._read_only:
+            return False
+        transact = self._pool.transact
+        has_expired_keys = await self._expire_receipts()
+        if not await transact("upkeep", "begin_read", summaries.has_work):
+            return has_expired_keys
+        try:
+            rows, has_more = await transact("upkeep", "begin_snapshot", summaries.compact)
+        except ConflictError:
+            return True  # another process is at it
+        self._compacted += rows
+        if not has_more and self._compacted >= _BULK_ROWS:
+            self._compacted = 0
+            await transact("upkeep", None, partial(schema.run_script, name="tidy_summaries"))
+        return has_more or has_expired_keys
+
+    async def _expire_receipts(self) -> bool:
+        now = clock.now()
+        if now < self._next_expiry:
+            return False
+
+        async def expire(session: Session) -> int:
+            when = session.dialect.time(now)
+            [(count,)] = await session.run("expire_receipts", most=_EXPIRED_AT_ONCE, now=when)
+            return int(count)
+
+        if await self._pool.transact("upkeep", "begin_write", expire) == _EXPIRED_AT_ONCE:
+            return True
+        self._next_expiry = now + _EXPIRY_INTERVAL
+        return False
+
+    async def check(self, *, repair: bool) -> CheckReport:
+        transact = self._pool.transact
+        report = await transact("read", "begin_read", summaries.compare)
+        if repair:
+            await transact("upkeep", "begin_write", lambda session: session.run("prune_series"))
+        if not (repair and report.mismatches):
+            return report
+        await transact("upkeep", "begin_write", summaries.mark_all_stale)
+        while await self.maintain():
+            pass
+        afterwards = await transact("read", "begin_read", summaries.compare)
+        return replace(report, repaired=not afterwards.mismatches)
+
+
+def _read_only() -> InvalidInputError:
+    message = "this shows an existing table in place, read-only; to store events, leave out --table"
+    return InvalidInputError(message, code="read_only")
+
+
+class TableInPlace(_Reading):
+    async def append(self, batch: Batch, receipts: Sequence[Receipt] = ()) -> None:
+        raise _read_only()
+
+    async def receipts(self, keys: Collection[bytes]) -> dict[bytes, Receipt]:
+        raise _read_only()
+
+    async def series_keys(self) -> set[SeriesKey]:
+        raise _read_only()
+
+    async def check(self, *, repair: bool) -> CheckReport:
+        raise _read_only()
+
+    async def maintain(self) -> bool:
+        return False

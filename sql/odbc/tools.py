@@ -1,0 +1,67 @@
+"""What commands do on a server besides storing and asking."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import aclosing
+from functools import partial
+
+from timebuckets.sql.odbc import schema
+from timebuckets.sql.odbc.address import Address
+from timebuckets.sql.odbc.backfill import Backfill
+from timebuckets.sql.odbc.foreign import ForeignTable
+from timebuckets.sql.odbc.index_script import index_script
+from timebuckets.sql.odbc.pool import Pool
+from timebuckets.sql.odbc.store import open_on
+from timebuckets.sql.store import BackfillReport, StoreOptions, TableMapping
+
+_PAUSE_SECONDS = 0.2
+
+
+async def _describe(pool: Pool, mapping: TableMapping) -> ForeignTable:
+    return await pool.transact(
+        "read", "begin_read", partial(ForeignTable.describe, mapping=mapping)
+    )
+
+
+async def migration_script(address: Address, summaries: bool | None) -> str:
+    async with aclosing(Pool(address)) as pool:
+        work = partial(schema.script_for, summaries=summaries, shown=address.shown)
+        return await pool.transact("read", "begin_read", work)
+
+
+async def drop_summaries(address: Address) -> None:
+    async with aclosing(Pool(address)) as pool:
+        await pool.transact("upkeep", "begin_write", schema.drop_summaries)
+
+
+async def index_ddl(address: Address, mapping: TableMapping) -> str:
+    async with aclosing(Pool(address)) as pool:
+        return index_script(await _describe(pool, mapping))
+
+
+async def backfill(
+    address: Address,
+    mapping: TableMapping,
+    summaries: bool | None,
+    on_progress: Callable[[int, int], None],
+    *,
+    skips_errors: bool,
+    force: bool,
+) -> BackfillReport:
+    async with aclosing(Pool(address)) as pool:
+        job = Backfill(pool, await _describe(pool, mapping))
+        store = await open_on(pool, "write", StoreOptions(summaries))
+        copying = asyncio.create_task(job.run(on_progress, skips_errors=skips_errors, force=force))
+        try:
+            # Compacting alongside, on a connection of its own, leaves little for the end.
+            while not copying.done():
+                await asyncio.wait(
+                    [copying], timeout=0 if await store.maintain() else _PAUSE_SECONDS
+                )
+            report = copying.result()
+            while await store.maintain():
+                pass
+            return report
+        finally:
+            copying.cancel()
+            await asyncio.wait([copying])

@@ -1,0 +1,138 @@
+"""Storing batches. Each commit leaves a mark, so one whose outcome is unknown is safe to repeat."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from functools import partial
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from timebuckets.core import clock
+from timebuckets.core.errors import TimebucketsError
+from timebuckets.core.events import Batch, SeriesKey
+from timebuckets.sql.odbc.faults import DuplicateError, InDoubtError
+from timebuckets.sql.odbc.pool import Pool
+from timebuckets.sql.odbc.session import Session
+from timebuckets.sql.store import KeyTakenError, Receipt, commit_unknown
+
+_COMMIT_SECONDS = 60
+_LOOKUP_SECONDS = 30
+_SETTLING_SECONDS = 10
+_SETTLING_PAUSE_SECONDS = 0.2
+_MARK_LIFETIME = clock.HOUR
+_ROWS_AT_ONCE = 5000  # other threads get the interpreter between these
+_MOST_REMEMBERED_SERIES = 200_000
+
+
+class _Event(msgspec.Struct, omit_defaults=True, gc=False):
+    e: str
+    h: str
+    t: str
+    v: float | None = None
+    g: dict[str, str] | None = None
+
+
+def _as_json(content: object) -> str:
+    return msgspec.json.encode(content).decode()
+
+
+def _encode(batch: Batch) -> tuple[str, set[SeriesKey]]:
+    table = batch.to_table()
+    times = pc.binary_replace_slice(table["time"].cast(pa.string()), 10, 11, "T")
+    parts, series = [], set[SeriesKey]()
+    for rows in table.set_column(2, "time", times).to_batches(_ROWS_AT_ONCE):
+        events, hosts, *others = (column.to_pylist() for column in rows.columns[:-1])
+        tags = rows["tags"].to_pylist(maps_as_pydicts="strict")
+        parts.append(_as_json(list(map(_Event, events, hosts, *others, tags)))[1:-1])
+        series.update(zip(hosts, events, strict=True))
+    return f"[{','.join(filter(None, parts))}]", series
+
+
+def _encode_receipts(receipts: Iterable[Receipt]) -> str:
+    # In order of key, so that two processes with the same keys wait rather than deadlock.
+    return _as_json(
+        [
+            {"k": receipt.key.hex(), "f": receipt.fingerprint.hex(), "a": receipt.answer}
+            | {"x": None if receipt.expires is None else clock.to_datetime(receipt.expires)}
+            for receipt in sorted(receipts, key=lambda receipt: receipt.key)
+        ]
+    )
+
+
+async def _with_keys(session: Session, template: str, keys: Iterable[bytes]) -> list[Receipt]:
+    rows = await session.run(
+        template,
+        _as_json([key.hex() for key in keys]),
+        keys=session.dialect.sql("listed_keys"),
+        now=session.dialect.time(clock.now()),
+    )
+    return [
+        Receipt(bytes(key), bytes(fingerprint), answer, expires and clock.to_micros(expires))
+        for key, fingerprint, answer, expires in rows
+    ]
+
+
+class Writer:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._listed_series: set[SeriesKey] = set()
+
+    async def receipts(self, keys: Collection[bytes]) -> dict[bytes, Receipt]:
+        find = partial(_with_keys, template="find_receipts", keys=keys)
+        found = await self._pool.transact("lookup", "begin_read", find, _LOOKUP_SECONDS)
+        return {receipt.key: receipt for receipt in found}
+
+    async def series_keys(self) -> set[SeriesKey]:
+        rows = await self._pool.transact(
+            "lookup", "begin_read", lambda session: session.run("series_keys"), _LOOKUP_SECONDS
+        )
+        self._listed_series = await asyncio.to_thread(
+            lambda: {(host, event) for host, event in rows}
+        )
+        return set(self._listed_series)
+
+    async def append(self, batch: Batch, receipts: Sequence[Receipt]) -> None:
+        events, series = await asyncio.to_thread(_encode, batch)
+        mark = Receipt(os.urandom(16), bytes(16), "", clock.now() + _MARK_LIFETIME)
+        new_series = [{"h": host, "e": event} for host, event in series - self._listed_series]
+        new_series.sort(key=str)
+
+        async def insert(session: Session) -> None:
+            if receipts:
+                await _with_keys(session, "free_keys", [receipt.key for receipt in receipts])
+            # First, so that a repeat waits here for a first attempt that is still committing.
+            try:
+                await session.run("insert_receipts", _encode_receipts([mark, *receipts]))
+            except DuplicateError:
+                raise KeyTakenError from None
+            if new_series:
+                await session.run("insert_series", _as_json(new_series))
+            if batch:
+                await session.run("insert_events", events)
+
+        attempt = partial(self._pool.transact, "write", "begin_write", insert, _COMMIT_SECONDS)
+        try:
+            await attempt()
+        except InDoubtError:
+            await self._settle(attempt, mark)
+        if len(self._listed_series) > _MOST_REMEMBERED_SERIES:
+            self._listed_series.clear()
+        self._listed_series |= series
+
+    async def _settle(self, attempt: Callable[[], Awaitable[None]], mark: Receipt) -> None:
+        """Repeat the commit until it goes through, or its mark shows that the first one did."""
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + _SETTLING_SECONDS
+        while loop.time() < deadline:
+            try:
+                try:
+                    await attempt()
+                except KeyTakenError:
+                    if not await self.receipts([mark.key]):
+                        raise
+                return
+            except TimebucketsError:
+                await asyncio.sleep(_SETTLING_PAUSE_SECONDS)
+        raise commit_unknown()

@@ -1,0 +1,1 @@
+"""The SQL of the store, for PostgreSQL 13 and later."""

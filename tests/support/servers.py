@@ -1,0 +1,122 @@
+"""Database servers for tests: a private PostgreSQL, and a SQL Server if one is named."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import uuid
+from contextlib import closing, contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from support.processes import missing
+from timebuckets.sql.odbc.address import parse_address
+from timebuckets.sql.odbc.dialect import batches_of
+
+MSSQL_URL = os.environ.get("TIMEBUCKETS_TEST_MSSQL")
+SERVERS = ["postgresql", *(["mssql"] if MSSQL_URL else [])]
+PASSWORD = "s3cret-word"
+
+
+class Database:
+    """A DBA's own access to a database, past the product."""
+
+    def __init__(self, url):
+        self.url = url
+        self.is_mssql = url.startswith("mssql")
+
+    def connect(self, autocommit=True):
+        import pyodbc
+
+        text = parse_address(self.url).connection_string(pyodbc.drivers())
+        return closing(pyodbc.connect(text, autocommit=autocommit))
+
+    def sql(self, script, *parameters):
+        rows = None
+        with self.connect() as connection:
+            for batch in batches_of(script):
+                cursor = connection.execute(batch, *parameters)
+                while True:
+                    if cursor.description:
+                        rows = [tuple(row) for row in cursor.fetchall()]
+                    if not cursor.nextset():
+                        break
+        return rows
+
+    def run_printed(self, script):
+        """Runs a script as its server's own command-line client would."""
+        if self.is_mssql:
+            return self.sql(script.replace(":on error exit", ""))
+        psql = [PostgreSql.program("psql"), "-X", "-q", self.url]
+        return subprocess.run(psql, input=script, text=True, check=True, capture_output=True)
+
+
+class _Server:
+    @contextmanager
+    def new_database(self):
+        name, admin = f"test_{uuid.uuid4().hex[:12]}", Database(self.url)
+        admin.sql(f"CREATE DATABASE {name}")
+        yield Database(urlsplit(self.url)._replace(path=f"/{name}").geturl())
+        admin.sql(self.DROP.format(name))
+
+
+class SqlServer(_Server):
+    url = MSSQL_URL
+    DROP = "ALTER DATABASE {0} SET SINGLE_USER WITH ROLLBACK IMMEDIATE; DROP DATABASE {0}"
+
+
+class PostgreSql(_Server):
+    DROP = "DROP DATABASE {0} WITH (FORCE)"
+
+    @staticmethod
+    def program(name):
+        installed = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
+        return installed[-1] if installed else shutil.which(name)
+
+    def __init__(self, **settings):
+        self._settings = settings
+
+    def __enter__(self):
+        try:
+            import pyodbc
+
+            has_driver = any("PostgreSQL" in name for name in pyodbc.drivers())
+        except ImportError:
+            has_driver = False
+        if not (has_driver and self.program("initdb")):
+            missing("PostgreSQL or its ODBC driver", "install postgresql unixodbc odbc-postgresql")
+        self._folder = Path(tempfile.mkdtemp(prefix="timebuckets-postgresql-"))
+        self._user = "postgres" if getattr(os, "geteuid", lambda: 1)() == 0 else None  # never root
+        if self._user:
+            shutil.chown(self._folder, self._user)
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        self.url = f"postgresql://admin:{PASSWORD}@127.0.0.1:{self.port}/postgres"
+        (self._folder / "password").write_text(PASSWORD)
+        login = ("-U", "admin", "-A", "scram-sha-256", "--pwfile", "password")
+        self._run("initdb", "-D", "data", "-E", "UTF8", "--locale=C", "--no-sync", *login)
+        settings = {"port": self.port, "listen_addresses": "127.0.0.1"} | self._settings
+        with (self._folder / "data" / "postgresql.conf").open("a") as file:
+            file.writelines(f"{name} = '{value}'\n" for name, value in settings.items())
+            file.write("unix_socket_directories = ''\n")
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        if (self._folder / "data" / "postmaster.pid").exists():
+            self.stop("immediate")
+        shutil.rmtree(self._folder)
+
+    def _run(self, name, *arguments):
+        command = [self.program(name), *arguments]
+        subprocess.run(
+            command, cwd=self._folder, user=self._user, check=True, stdout=subprocess.DEVNULL
+        )
+
+    def start(self):
+        self._run("pg_ctl", "-D", "data", "-l", "log", "-w", "start")
+
+    def stop(self, mode):
+        """`immediate` is a crash: the next start recovers from the log."""
+        self._run("pg_ctl", "-D", "data", "-m", mode, "-w", "stop")
