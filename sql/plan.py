@@ -41,7 +41,7 @@ class Piece:
 
 def plan(grid: Grid, start: int, end: int) -> list[Piece]:
     """Pieces that together hold each event of the span exactly once."""
-    edges = set(_edges_within_day(grid))
+    edges = set(edges_within_day(grid))
     grain = gcd(DAY, *edges)
     tiers = [tier for tier in TIERS if grain % tier.width == 0]
     # In a 30- or 45-minute zone, days cut only one or two hours; the others can be read whole.
@@ -55,7 +55,7 @@ def plan(grid: Grid, start: int, end: int) -> list[Piece]:
     return pieces
 
 
-def _edges_within_day(grid: Grid) -> Iterator[int]:
+def edges_within_day(grid: Grid) -> Iterator[int]:
     """The UTC times of day of the edges between buckets."""
     for position, run in enumerate(grid.runs):
         # Edges that fit a tier repeat within this many; any that do not show in the first two.

@@ -70,7 +70,7 @@ WHERE {condition}
 GROUP BY YYYY, MM, DD, HH, pair.[key]
 
 -- name: merge_tier
--- SummaryLock lets one compaction run at a time, so these two need no HOLDLOCK.
+-- SummaryLock lets one compaction run at a time, so these merges need no HOLDLOCK.
 MERGE timebuckets.{table} AS old
 USING ({totals}) AS new
 ON old.HH = new.HH AND old.Slot = new.Slot AND old.Host = new.Host AND old.Event = new.Event
@@ -87,6 +87,17 @@ WHEN NOT MATCHED THEN
     VALUES (new.HH, new.Slot, new.Host, new.Event, new.Events, new.Valued, new.Total,
             new.Smallest, new.Largest, new.FirstTime, new.LastTime)
 OPTION (RECOMPILE);
+
+-- name: merge_profiles
+MERGE timebuckets.DayProfile AS old
+USING ({rows}) AS new ON old.Slot = new.Slot AND old.Host = new.Host AND old.Event = new.Event
+WHEN MATCHED THEN UPDATE SET {additions}
+WHEN NOT MATCHED THEN
+    INSERT (Slot, Host, Event, {columns}) VALUES (new.Slot, new.Host, new.Event, {new_columns})
+OPTION (RECOMPILE);
+
+-- name: profile_addition
+{column} = old.{column} + new.{column}
 
 -- name: merge_tags
 MERGE timebuckets.TagSummary AS old

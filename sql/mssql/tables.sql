@@ -36,6 +36,9 @@ DATEADD(second, -({seconds}), {time})
 -- name: second_number
 DATEDIFF_BIG(second, DATEFROMPARTS(1, 1, 1), {time})
 
+-- name: hour_of
+DATEDIFF(hour, DATEFROMPARTS(1, 1, 1), {time})
+
 -- name: text
 N'{text}'
 

@@ -92,18 +92,16 @@ class Backfill:
         rows = await session.run(
             "survey_table",
             table=source.name_sql,
-            time=time,
+            time=f"CASE WHEN {fits} THEN {time} END",
             fault=_first_that_holds(list(faults.values())),
-            second_number=dialect.sql("second_number", time="DateTime"),
+            hour=dialect.sql("hour_of", time="DateTime"),
             reached=dialect.time(reached),
         )
         found = Counter[str]()
-        for fault, _, _, count, _ in rows:
+        for fault, _, count, _ in rows:
             if fault:
                 found[list(faults)[fault - 1]] += count
-        ahead = [
-            (count, last) for fault, _, copied, count, last in rows if not fault and not copied
-        ]
+        ahead = [(count, last) for fault, copied, count, last in rows if not fault and not copied]
         total = sum(count for count, _ in ahead)
         ends, gathered = [], 0
         for position, (count, last) in enumerate(ahead, 1):
@@ -111,7 +109,7 @@ class Backfill:
             if gathered >= max(ROWS_PER_CHUNK, total // _MOST_CHUNKS) or position == len(ahead):
                 ends.append(clock.to_micros(last) + 1)
                 gathered = 0
-        behind = sum(count for _, _, copied, count, _ in rows if copied)
+        behind = sum(count for fault, copied, count, _ in rows if copied and not fault)
         return _Survey(ends, total, behind, found)
 
     async def _lock(self, session: Session) -> tuple[int, int]:
@@ -124,7 +122,7 @@ class Backfill:
         await self._lock(session)
         await session.run("advance_backfill", digest=self._digest, reached=ALL_TIME[0], copied=0)
 
-    async def _copy_up_to(self, end: int, session: Session) -> int:
+    async def _copy_up_to(self, end: int, is_good: str, session: Session) -> int:
         """Returns the rows that this backfill has copied in all its runs."""
         start, copied = await self._lock(session)
         if start >= end:
@@ -141,7 +139,6 @@ class Backfill:
             else dialect.sql("no_tags"),
         }
         selected = ", ".join(f"{text} AS {name}" for name, text in columns.items())
-        is_good = f"{_first_that_holds(list(self._faults_besides_time().values()))} = 0"
         rows = selects.union(
             f"SELECT {selected} FROM {source.name_sql} WHERE {where} AND {is_good}"
             for where in source.conditions(start, end)
@@ -169,10 +166,11 @@ class Backfill:
             )
         if force:
             await transact("write", "begin_write", self._restart)
-        copied = before
+        checks = list(self._faults_besides_time().values()) if survey.faults else []
+        copied, is_good = before, f"{_first_that_holds(checks)} = 0"
         for end in survey.chunk_ends:
             on_progress(copied - before, survey.rows_to_copy)
-            copied = await transact("write", "begin_write", partial(self._copy_up_to, end))
+            copied = await transact("write", "begin_write", partial(self._copy_up_to, end, is_good))
         missed = max(0, survey.rows_behind - before)
         return BackfillReport(copied - before, before, dict(survey.faults), missed)
 

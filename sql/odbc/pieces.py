@@ -1,11 +1,11 @@
 """The pieces that are read from TimedEvent and from its summaries."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 
-from timebuckets.core.clock import HOUR, SECOND
+from timebuckets.core.clock import DAY, HOUR, SECOND
 from timebuckets.core.parts import PARTS, part_ranges, parts_needed
 from timebuckets.core.query import tag_of
+from timebuckets.sql.odbc import profiles
 from timebuckets.sql.odbc.dialect import Dialect
 from timebuckets.sql.odbc.selects import EACH_VALUE, Shape, moment, seek, summed_value, union
 from timebuckets.sql.plan import DAYS, QUARTERS, Piece, Tier, plan
@@ -91,19 +91,28 @@ def from_pending(shape: Shape, where: str) -> str:
 
 def from_summaries(dialect: Dialect, shape: Shape, stale: Spans) -> Iterator[str]:
     """Pieces that hold each event of the span once. Stale spans are read from the events."""
-    events = partial(from_events, dialect, shape)
-    reached = shape.start
+    reached, cuts = shape.start, profiles.cuts_for(shape)
     for since, until in [*stale, (shape.end, shape.end)]:
         since, until = min(max(since, reached), shape.end), min(until, shape.end)
-        for piece in plan(shape.grid, reached, since):
-            if piece.tier:
-                yield from_tier(shape, piece)
-            elif piece.unsummarized_only:
-                yield from_pending(shape, slots(QUARTERS, piece.start, piece.end))
-            else:
-                yield from events(piece.start, piece.end)
-        yield from events(since, until)
+        first_day, last_day = reached + -reached % DAY, since - since % DAY
+        if cuts and first_day < last_day:
+            yield from _from_tiers(dialect, shape, reached, first_day)
+            yield profiles.piece(dialect, shape, cuts, first_day, last_day)
+            yield from_pending(shape, slots(QUARTERS, first_day, last_day))
+            reached = last_day
+        yield from _from_tiers(dialect, shape, reached, since)
+        yield from from_events(dialect, shape, since, until)
         reached = max(since, until)
+
+
+def _from_tiers(dialect: Dialect, shape: Shape, start: int, end: int) -> Iterator[str]:
+    for piece in plan(shape.grid, start, end):
+        if piece.tier:
+            yield from_tier(shape, piece)
+        elif piece.unsummarized_only:
+            yield from_pending(shape, slots(QUARTERS, piece.start, piece.end))
+        else:
+            yield from from_events(dialect, shape, piece.start, piece.end)
 
 
 def tags_of_events(dialect: Dialect, spans: Spans) -> str:

@@ -127,6 +127,30 @@ SELECT Bucket * {quarters} / 4 % 24 AS HH, Bucket AS Slot, Label0 AS Host, Label
        Events, Valued, Total, Smallest, Largest, FirstTime, LastTime
 FROM ({totals}) AS Totals
 
+-- name: profile_rows
+SELECT Slot, Host, Event, {sums}
+FROM (
+    SELECT Slot / 96 AS Slot, Slot % 96 AS QuarterOfDay, Host, Event, Events
+    FROM timebuckets.{table} WHERE {condition}
+) AS Quarters
+GROUP BY Slot, Host, Event
+
+-- name: profile_piece
+SELECT CAST(Slot AS bigint) * 86400 + StartQuarter * {quarter_seconds} AS Moment, {labels}{part} AS Events
+FROM (
+    SELECT Slot{keys}, {sums} FROM timebuckets.DayProfile
+    WHERE Slot >= {start} AND Slot < {end}
+    GROUP BY Slot{keys}
+) AS Profiles
+CROSS JOIN (VALUES {cuts}) AS Cuts (StartQuarter)
+WHERE {part} > 0
+
+-- name: compare_profiles
+SELECT {count}(*)
+FROM ({expected}) AS e
+FULL JOIN timebuckets.DayProfile AS s ON s.Slot = e.Slot AND s.Host = e.Host AND s.Event = e.Event
+WHERE e.Slot IS NULL OR s.Slot IS NULL OR {differs};
+
 -- name: delete_rows
 DELETE FROM timebuckets.{table} WHERE {condition}
 {hints};
@@ -170,16 +194,15 @@ WHERE (e.Slot IS NULL OR s.Slot IS NULL OR e.FirstTime <> s.FirstTime OR e.LastT
   );
 
 -- name: survey_table
--- The rows of each hour, and of each kind of fault.
-SELECT Fault, HourSlot, IsCopied, {count}(*), MAX(DateTime)
+-- The rows of each hour, apart by their fault. {time} is null where it is out of range.
+SELECT Fault, IsCopied, {count}(*), MAX(DateTime)
 FROM (
-    SELECT Fault, CASE WHEN Fault = 0 THEN {second_number} / 3600 END AS HourSlot,
-           CASE WHEN Fault = 0 AND DateTime < {reached} THEN 1 ELSE 0 END AS IsCopied,
-           CASE WHEN Fault = 0 THEN DateTime END AS DateTime
+    SELECT Fault, DateTime, {hour} AS HourOfRow,
+           CASE WHEN DateTime < {reached} THEN 1 ELSE 0 END AS IsCopied
     FROM (SELECT {fault} AS Fault, {time} AS DateTime FROM {table}) AS Judged
 ) AS Surveyed
-GROUP BY Fault, HourSlot, IsCopied
-ORDER BY HourSlot;
+GROUP BY Fault, IsCopied, HourOfRow
+ORDER BY MAX(DateTime);
 
 -- name: advance_backfill
 UPDATE timebuckets.Backfill SET Reached = {reached}, Copied = {copied} WHERE Digest = '{digest}';

@@ -52,6 +52,11 @@ def summed_value(value: str) -> str:
     return f"CASE WHEN ABS({value}) < {LARGEST_SUMMED} THEN {value} ELSE 0 END"
 
 
+def summed_count(column: str) -> str:
+    """Exact up to 2**53. PostgreSQL would sum integers as decimals, which takes twice as long."""
+    return f"CAST(SUM(CAST({column} AS double precision)) AS bigint) AS {column}"
+
+
 def union(selects: Iterable[str]) -> str:
     return "\nUNION ALL\n".join(selects)
 
@@ -93,7 +98,7 @@ def _as_like(parts: Sequence[str]) -> str:
 
 def merged(totals: Sequence[str]) -> str:
     return ", ".join(
-        f"CAST(SUM({name}) AS bigint) AS {name}"
+        summed_count(name)
         if name in ("Events", "Valued")
         else f"{MERGES[name].upper()}({name}) AS {name}"
         for name in totals

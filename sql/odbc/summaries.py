@@ -10,7 +10,7 @@ from timebuckets.core.backend import CheckReport, Mismatch
 from timebuckets.core.clock import DAY
 from timebuckets.core.grid import Grid, Run
 from timebuckets.core.parts import part_ranges
-from timebuckets.sql.odbc import pieces, selects
+from timebuckets.sql.odbc import pieces, profiles, selects
 from timebuckets.sql.odbc.schema import has_summaries
 from timebuckets.sql.odbc.selects import Shape
 from timebuckets.sql.odbc.session import Session
@@ -46,6 +46,7 @@ async def compact(session: Session) -> tuple[int, bool]:
     if rows:
         for tier in TIERS:
             await _merge(session, tier, [pieces.from_pending(_shape_of(tier), f"Id <= {upto}")])
+        await session.rows(profiles.merge_from(session.dialect, "PendingSummary", f"Id <= {upto}"))
         await session.run("delete_rows", table="PendingSummary", condition=f"Id <= {upto}")
     [(upto, tags)] = await session.run("next_pending", most=ROWS_PER_STEP, table="PendingTag")
     if tags:
@@ -78,6 +79,7 @@ async def _summarize_again(session: Session, start: int, end: int) -> None:
         QUARTERS.table: pieces.tier_condition(QUARTERS, start, end),
         HOURS.table: pieces.tier_condition(HOURS, start, end),
         DAYS.table: pieces.tier_condition(DAYS, *days),
+        profiles.TABLE: pieces.slots(DAYS, *days),
     }.items():
         await session.run("delete_rows", table=table, condition=where)
     if first is not None:
@@ -90,6 +92,8 @@ async def _summarize_again(session: Session, start: int, end: int) -> None:
         )
         await session.run("merge_tags", sightings=pieces.tags_of_events(dialect, [(since, end)]))
     await _merge(session, DAYS, [pieces.from_tier(_shape_of(DAYS), Piece(HOURS, *days))])
+    quarters = pieces.tier_condition(QUARTERS, *days)
+    await session.rows(profiles.merge_from(session.dialect, QUARTERS.table, quarters))
     await session.run("mark_fresh", end=HOURS.slot(end))
 
 
@@ -116,6 +120,7 @@ async def compare(session: Session) -> CheckReport:
             stored=selects.totals(dialect, shape, stored)[0],
             quarters=tier.width // QUARTERS.width,
         )
+    [(wrong_rows[profiles.TABLE],)] = await session.rows(profiles.comparison(dialect))
     [(wrong_rows["TagSummary"],)] = await session.run(
         "compare_tags",
         expected=pieces.tags_of_events(dialect, [ALL_TIME]),

@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import partial
 
+from timebuckets.core.errors import TimebucketsError
 from timebuckets.sql.odbc import schema
 from timebuckets.sql.odbc.address import Address
 from timebuckets.sql.odbc.backfill import Backfill
@@ -12,9 +13,10 @@ from timebuckets.sql.odbc.foreign import ForeignTable
 from timebuckets.sql.odbc.index_script import index_script
 from timebuckets.sql.odbc.pool import Pool
 from timebuckets.sql.odbc.store import open_on
-from timebuckets.sql.store import BackfillReport, StoreOptions, TableMapping
+from timebuckets.sql.store import BackfillReport, EventStore, StoreOptions, TableMapping
 
 _PAUSE_SECONDS = 0.2
+_WORTH_FINISHING = 1_000_000
 
 
 async def _describe(pool: Pool, mapping: TableMapping) -> ForeignTable:
@@ -51,17 +53,21 @@ async def backfill(
     async with aclosing(Pool(address)) as pool:
         job = Backfill(pool, await _describe(pool, mapping))
         store = await open_on(pool, "write", StoreOptions(summaries))
-        copying = asyncio.create_task(job.run(on_progress, skips_errors=skips_errors, force=force))
+        compacting = asyncio.create_task(_keep_compacting(store))
         try:
-            # Compacting alongside, on a connection of its own, leaves little for the end.
-            while not copying.done():
-                await asyncio.wait(
-                    [copying], timeout=0 if await store.maintain() else _PAUSE_SECONDS
-                )
-            report = copying.result()
+            report = await job.run(on_progress, skips_errors=skips_errors, force=force)
+        finally:
+            compacting.cancel()
+            await asyncio.wait([compacting])
+        # A little pending work slows no query, and the next process that writes will do it.
+        while report.copied >= _WORTH_FINISHING and await store.maintain():
+            pass
+        return report
+
+
+async def _keep_compacting(store: EventStore) -> None:
+    while True:
+        with suppress(TimebucketsError):  # the copy itself reports what is wrong
             while await store.maintain():
                 pass
-            return report
-        finally:
-            copying.cancel()
-            await asyncio.wait([copying])
+        await asyncio.sleep(_PAUSE_SECONDS)

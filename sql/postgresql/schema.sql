@@ -36,5 +36,5 @@ CREATE TABLE timebuckets.SchemaJournal (
 DROP FUNCTION timebuckets.NoteInserted, timebuckets.NoteChanged, timebuckets.NoteTruncated CASCADE;
 DROP TABLE timebuckets.QuarterHourSummary, timebuckets.HourSummary, timebuckets.DaySummary,
            timebuckets.TagSummary, timebuckets.PendingSummary, timebuckets.PendingTag,
-           timebuckets.StaleSpan, timebuckets.SummaryLock;
+           timebuckets.DayProfile, timebuckets.StaleSpan, timebuckets.SummaryLock;
 DELETE FROM timebuckets.SchemaJournal WHERE Track = 'summaries';

@@ -70,6 +70,15 @@ ON CONFLICT (HH, Slot, Host, Event) DO UPDATE SET
     FirstTime = least(stored.FirstTime, excluded.FirstTime),
     LastTime = greatest(stored.LastTime, excluded.LastTime);
 
+-- name: merge_profiles
+INSERT INTO timebuckets.DayProfile AS stored (Slot, Host, Event, {columns})
+{rows}
+ORDER BY Slot
+ON CONFLICT (Slot, Host, Event) DO UPDATE SET {additions};
+
+-- name: profile_addition
+{column} = stored.{column} + excluded.{column}
+
 -- name: merge_tags
 INSERT INTO timebuckets.TagSummary AS stored (Slot, Tag, FirstTime, LastTime)
 {sightings}
@@ -81,4 +90,5 @@ ON CONFLICT (Slot, Tag) DO UPDATE SET
 -- After a bulk load, queries would wade through dead rows with old statistics until autovacuum
 -- came. A role that does not own the tables gets a warning, and waits for it.
 VACUUM (ANALYZE, SKIP_LOCKED) timebuckets.PendingSummary, timebuckets.PendingTag,
-    timebuckets.QuarterHourSummary, timebuckets.HourSummary, timebuckets.DaySummary;
+    timebuckets.QuarterHourSummary, timebuckets.HourSummary, timebuckets.DaySummary,
+    timebuckets.DayProfile;

@@ -36,6 +36,9 @@ TIMESTAMPTZ '{iso}+00:00'
 -- name: second_number
 (CAST(date_part('epoch', date_trunc('second', {time})) AS bigint) + 62135596800)
 
+-- name: hour_of
+date_trunc('hour', {time})
+
 -- name: text
 CAST('{text}' AS text)
 

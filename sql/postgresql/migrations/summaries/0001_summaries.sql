@@ -33,6 +33,27 @@ CREATE TABLE timebuckets.DaySummary (
 );
 ALTER TABLE timebuckets.PendingSummary ADD Id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY;
 
+-- For each series and day, Qn counts the events of its first n quarter hours. The count between any
+-- two is a subtraction, so a graph in any time zone reads one row a day.
+CREATE TABLE timebuckets.DayProfile (
+    Slot  integer,
+    Host  varchar(255) COLLATE "C",
+    Event varchar(128) COLLATE "C",
+    Q1 bigint,  Q2 bigint,  Q3 bigint,  Q4 bigint,  Q5 bigint,  Q6 bigint,  Q7 bigint,  Q8 bigint,
+    Q9 bigint,  Q10 bigint, Q11 bigint, Q12 bigint, Q13 bigint, Q14 bigint, Q15 bigint, Q16 bigint,
+    Q17 bigint, Q18 bigint, Q19 bigint, Q20 bigint, Q21 bigint, Q22 bigint, Q23 bigint, Q24 bigint,
+    Q25 bigint, Q26 bigint, Q27 bigint, Q28 bigint, Q29 bigint, Q30 bigint, Q31 bigint, Q32 bigint,
+    Q33 bigint, Q34 bigint, Q35 bigint, Q36 bigint, Q37 bigint, Q38 bigint, Q39 bigint, Q40 bigint,
+    Q41 bigint, Q42 bigint, Q43 bigint, Q44 bigint, Q45 bigint, Q46 bigint, Q47 bigint, Q48 bigint,
+    Q49 bigint, Q50 bigint, Q51 bigint, Q52 bigint, Q53 bigint, Q54 bigint, Q55 bigint, Q56 bigint,
+    Q57 bigint, Q58 bigint, Q59 bigint, Q60 bigint, Q61 bigint, Q62 bigint, Q63 bigint, Q64 bigint,
+    Q65 bigint, Q66 bigint, Q67 bigint, Q68 bigint, Q69 bigint, Q70 bigint, Q71 bigint, Q72 bigint,
+    Q73 bigint, Q74 bigint, Q75 bigint, Q76 bigint, Q77 bigint, Q78 bigint, Q79 bigint, Q80 bigint,
+    Q81 bigint, Q82 bigint, Q83 bigint, Q84 bigint, Q85 bigint, Q86 bigint, Q87 bigint, Q88 bigint,
+    Q89 bigint, Q90 bigint, Q91 bigint, Q92 bigint, Q93 bigint, Q94 bigint, Q95 bigint, Q96 bigint,
+    PRIMARY KEY (Slot, Host, Event)
+);
+
 -- The tag names of each hour, likewise.
 CREATE TABLE timebuckets.TagSummary (
     Slot      integer,
