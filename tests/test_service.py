@@ -1,62 +1,18 @@
 """The service as a process: starting, stopping and being killed."""
 
-import http.client
-import itertools
 import random
 import stat
 import sys
-import threading
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from support.load import Load
 from support.processes import run, wait_until
 
 needs_posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and modes")
-
-
-class Load:
-    """Senders of numbered requests, which note what was acknowledged."""
-
-    def __init__(self):
-        self.numbers = itertools.count()
-        self.acknowledged, self.unanswered = set(), set()
-
-    @staticmethod
-    def size(number):
-        return (1, 3, 2000)[number % 3]
-
-    def post(self, service, number):
-        event = {"event": "e", "host": f"h{number % 5}", "tags": {"n": number}}
-        events = [event | {"time": 1_600_000_000 + n * 977} for n in range(self.size(number))]
-        try:
-            status = service.post(events, key=f"request-{number}" if number % 2 else None)
-        except (OSError, http.client.HTTPException):
-            status = None
-        (self.acknowledged if status == 200 else self.unanswered).add(number)
-        return status == 200
-
-    def run_until(self, service, end, seconds):
-        def keep_sending():
-            while self.post(service, next(self.numbers)):
-                pass
-
-        senders = [threading.Thread(target=keep_sending) for _ in range(8)]
-        before = len(self.acknowledged)
-        for sender in senders:
-            sender.start()
-        wait_until(lambda: len(self.acknowledged) > before + 20)
-        time.sleep(seconds)
-        result = end()
-        for sender in senders:
-            sender.join()
-        return result
-
-    def expected(self):
-        return {str(number): self.size(number) for number in self.acknowledged}
 
 
 def test_kill_9_under_load_loses_and_doubles_nothing(start_service, cli):

@@ -1,13 +1,12 @@
 """Summaries = a plain GROUP BY = a naive count, for random events and queries."""
 
 import random
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
-import numpy as np
 import pytest
 
-from support import oracle
-from support.backend import ask, by_labels, send
+from support.backend import send
+from support.queries import assert_agrees, random_event, random_query
 
 # Each zone, with a moment at which its clock does something awkward.
 SCENES = [
@@ -25,73 +24,6 @@ SCENES = [
     ("Pacific/Apia", "2011-12-30T10:00"),  # a whole day is skipped
     ("Africa/Monrovia", "1972-01-07T00:44:30"),  # an offset with seconds ends
 ]
-REACHES = {  # every: how far, in hours, a span may reach from the awkward moment
-    "45s": 3, "1m": 4, "7m": 30, "15m": 60, "30m": 100, "45m": 100, "1h": 200, "2h": 300,
-    "5h": 900, "6h": 900, "12h": 2000, "24h": 3000, "25h": 3000, "1d": 6000, "3d": 9000,
-    "1w": 9000, "2w": 9000, "1mo": 9000, "5mo": 9000, "1q": 9000, "1y": 9000, "all": 9000,
-    "weekday": 900, "hour-of-day": 900, "weekday-hour": 900,
-}  # fmt: skip
-HOSTS = ["a", "A", "b*", "b_1", "fe%", "é😀"]
-FILTERS = [
-    {"host": ["a"]}, {"host": ["b*"]}, {"host": ["b\\*", "*%"]}, {"host": ["*_*", "é*"]},
-    {"event": ["hit"]}, {"event": ["m*s"], "host": ["a", "A"]}, {"tag.status": ["5*"]},
-]  # fmt: skip
-
-
-def near(moment, hours, chance):
-    instant = moment + timedelta(hours=chance.uniform(-hours, hours))
-    step = timedelta(seconds=chance.choice([1e-6, 1, 900, 3600, 86400]))
-    on_edge = instant - (instant - datetime(1970, 1, 1, tzinfo=UTC)) % step
-    return on_edge - timedelta(microseconds=chance.choice([0, 0, 1]))
-
-
-def random_event(moment, chance):
-    event = {
-        "event": chance.choice(["hit", "hit", "miss"]),
-        "host": chance.choice(HOSTS),
-        "time": near(moment, chance.choice([2, 30, 500, 9000]), chance),
-        "tags": chance.choice([{}, {"status": "200"}, {"status": "503", "path": "/"}]),
-    }
-    return event | chance.choice([{}, {"value": 0}, {"value": chance.uniform(-50, 1000)}] * 2)
-
-
-def random_query(zone, moment, chance):
-    every = chance.choice(list(REACHES))
-    start = end = moment
-    while not start < end or end - start > timedelta(hours=2 * REACHES[every]):
-        start, end = (near(moment, REACHES[every], chance) for _ in range(2))
-    return {
-        "from": start.isoformat(),
-        "to": end.isoformat(),
-        "every": every,
-        "tz": zone,
-        "week_start": chance.choice(["monday", "sunday", "thursday"]),
-        "by": chance.choice(["host", "host", "event", "event,host", "none", "tag.status,event"]),
-        "stat": chance.choice(
-            ["count"] * 4 + ["rate", "sum", "mean", "min", "max", "p50", "p99.9"]
-        ),
-        **chance.choice([{}, {}, {"top": 2}]),
-        **chance.choice([{}] * 7 + FILTERS),
-    }
-
-
-async def assert_agrees(backend, events, query):
-    labels, expected = oracle.answer(events, query)
-    answer = await ask(backend, **query)
-    nothing = [None] * len(labels)
-    folded = zip(answer.get("weekday", nothing), answer.get("hour", nothing), strict=False)
-    assert answer.get("time", list(folded)) == labels, query
-    got = by_labels(answer)
-    assert got.keys() == expected.keys(), query
-    tolerance = 0 if query["stat"] == "count" else 0.01 if query["stat"][0] == "p" else 1e-9
-    for series, values in expected.items():
-        np.testing.assert_allclose(
-            np.array(got[series], float),
-            np.array(values, float),
-            tolerance,
-            1e-9,
-            err_msg=str(query),
-        )
 
 
 @pytest.mark.parametrize(("zone", "moment"), SCENES)

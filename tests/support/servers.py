@@ -10,6 +10,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import pytest
+
 from support.processes import missing
 from timebuckets.sql.odbc.address import parse_address
 from timebuckets.sql.odbc.dialect import batches_of
@@ -120,3 +122,6 @@ class PostgreSql(_Server):
     def stop(self, mode):
         """`immediate` is a crash: the next start recovers from the log."""
         self._run("pg_ctl", "-D", "data", "-m", mode, "-w", "stop")
+
+
+only_postgresql = pytest.mark.parametrize("dba", ["postgresql"], indirect=True)

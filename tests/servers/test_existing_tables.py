@@ -1,0 +1,209 @@
+"""Tables that were there before: graphed in place, indexed, and copied."""
+
+import asyncio
+import csv
+import io
+import json
+import random
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from support.processes import wait_until
+from support.queries import assert_agrees, near, random_query
+from support.servers import only_postgresql
+from timebuckets import UnavailableError
+from timebuckets.cli.mapping_flags import table_mapping
+from timebuckets.sql.odbc import backfill, tools
+from timebuckets.sql.odbc.address import parse_address
+
+TICKETS = ("--table", "Tickets", "--time-field", "DateTime", "--host-field", "Host")
+COPY = ("backfill", *TICKETS, "--event", "Ticket")
+EVERYTHING = ("--from", "first", "--to", "last", "--every", "all", "--format", "csv")
+TABLE = '"Odd ?\'{x}] Name"'
+
+
+def create(dba, table, columns, rows):
+    plain, zoned = ("datetime2", "datetimeoffset") if dba.is_mssql else ("timestamp", "timestamptz")
+    text = "nvarchar(2000)" if dba.is_mssql else "text"
+    dba.sql(f"CREATE TABLE {table} ({columns.format(plain=plain, zoned=zoned, text=text)})")
+    add(dba, table, rows)
+
+
+def add(dba, table, rows):
+    with dba.connect() as connection:
+        for row in rows:
+            connection.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", *row)
+
+
+def tickets(dba, rows):
+    create(dba, "Tickets", "DateTime {plain}, Host {text}", rows)
+
+
+def counts(cli, *flags):
+    rows = list(csv.reader(io.StringIO(cli("query", *EVERYTHING, *flags).stdout)))[1:]
+    return {row[1]: float(row[-1]) for row in rows}
+
+
+@pytest.mark.parametrize(
+    ("kind", "zone", "on_dst"),
+    [("plain", "UTC", None), ("zoned", "UTC", None), ("plain", "America/Havana", "earlier"),
+     ("plain", "America/Havana", "later")],
+)  # fmt: skip
+async def test_in_place_indexed_and_copied_all_agree_with_a_naive_count(
+    open_backend, dba, monkeypatch, kind, zone, on_dst
+):
+    chance, moment = random.Random(kind + zone), datetime(2023, 11, 5, 0, 30, tzinfo=UTC)
+    walls = [near(moment, chance.choice([2, 30, 9000]), chance) for _ in range(300)]
+    walls.append(datetime(2023, 3, 12, 0, 30, tzinfo=UTC))  # skipped in Havana
+    rows, events = [], []
+    for wall in walls:
+        host, status = (
+            chance.choice([" a ", "A", "b*", "é😀", "", None]),
+            chance.choice([503, None]),
+        )
+        name, value = chance.choice(["hit", None]), chance.choice([None, chance.randint(-9, 99)])
+        written = wall.astimezone(ZoneInfo("Asia/Tokyo")).isoformat()
+        rows.append(
+            (written if kind == "zoned" else wall.replace(tzinfo=None), host, name, value, status)
+        )
+        readings = [
+            wall.replace(tzinfo=ZoneInfo(zone), fold=fold).astimezone(UTC) for fold in (0, 1)
+        ]
+        events.append(
+            {"time": (max if on_dst == "later" else min)(readings), "event": name or "it's ?{x}\\"}
+            | {"host": (host or "-").strip(), "value": value}
+            | {"tags": {"status": str(status)} if status else {}}
+        )
+    create(dba, TABLE, f'"At" {{{kind}}}, "Box ?" {{text}}, Event {{text}}, ms int, code int', rows)
+    mapping = table_mapping(
+        TABLE.lower(), time_field="at", host_field="box ?", value_field="MS", event="it's ?{x}\\",
+        tag_field=["status=code"], source_tz=zone, on_dst=on_dst,
+    )  # fmt: skip
+    address = parse_address(dba.url)
+
+    async def compare(backend):
+        for _ in range(8):
+            await assert_agrees(backend, events, random_query("America/Havana", moment, chance))
+        listed = json.loads(await backend.series())
+        assert [tag["name"] for tag in listed["tags"]] == ["status"]
+        assert (
+            min(host["first"] for host in listed["hosts"])
+            == min(e["time"] for e in events).isoformat()
+        )
+
+    await compare(await open_backend("read", mapping))
+    dba.run_printed(await tools.index_ddl(address, mapping))
+    assert "already" in await tools.index_ddl(address, mapping)
+    await compare(await open_backend("read", mapping))
+    monkeypatch.setattr(backfill, "ROWS_PER_CHUNK", 40)
+    await tools.backfill(address, mapping, None, print, skips_errors=False, force=False)
+    await compare(await open_backend())
+
+
+def test_an_older_timedevent_with_padded_names_is_served_read_only(dba, cli, start_service):
+    rows = [("Received", "fe1", datetime(2012, 1, 1)), ("Received", "fe1", datetime(2013, 1, 1))]
+    rows += [("Sent", None, datetime(2013, 1, 1)), ("Sent", "fe2", datetime(1, 1, 1))]
+    create(dba, "TimedEvent", "Event char(16), Host char(16), DateTime {plain}", rows)
+    assert counts(cli, "--table", "TimedEvent") == {"fe1": 2, "-": 1}
+    assert counts(cli, "--table", "TimedEvent", "--event", "*ed") == {"fe1": 2}
+    service = start_service("--table", "TimedEvent")
+    assert service.totals("event") == {"Received": 2, "Sent": 1}
+    assert service.request("/readyz")[0] == 200
+    status, body = service.request("/v1/events", b'{"event": "e"}')
+    assert (status, json.loads(body)["code"]) == (400, "read_only")
+    assert dba.sql(
+        "SELECT COUNT(*) FROM INFORMATION_SCHEMA.SCHEMATA WHERE SCHEMA_NAME = 'timebuckets'"
+    ) == [(0,)]
+
+
+def test_a_repeat_copies_only_newer_rows_and_owns_up_to_older_ones(dba, cli):
+    tickets(
+        dba,
+        [(datetime(2020, 1, 2), "a"), (datetime(2020, 1, 2), "a"), (datetime(2020, 1, 3), None)],
+    )
+    assert counts(cli, *TICKETS, "--event", "Ticket") == {"a": 2, "-": 1}
+    assert "copied 3 rows." in cli(*COPY).output
+    assert "copied 0 rows, after 3" in cli(*COPY, "--source-tz", "Etc/UTC").output
+    add(dba, "Tickets", [(datetime(2020, 1, 1), "older"), (datetime(2020, 1, 3, 0, 0, 1), "newer")])
+    assert "1 row came into Tickets" in cli(*COPY).output
+    assert counts(cli, "--event", "Ticket") == {"a": 2, "-": 1, "newer": 1}
+    assert "copied 5 rows." in cli(*COPY, "--force").output
+
+
+async def test_interrupted_and_simultaneous_copies_double_nothing(dba, monkeypatch):
+    tickets(
+        dba, [(datetime(2020, 1, 1) + timedelta(minutes=20 * (n // 2)), "a") for n in range(200)]
+    )
+    monkeypatch.setattr(backfill, "ROWS_PER_CHUNK", 20)
+    mapping = table_mapping("Tickets", event="Ticket")
+
+    def copy(on_progress):
+        address = parse_address(dba.url)
+        return tools.backfill(address, mapping, None, on_progress, skips_errors=False, force=False)
+
+    def fail_halfway(copied, total):
+        assert total == 200
+        if copied > 50:
+            raise UnavailableError("away")
+
+    with pytest.raises(UnavailableError):
+        await copy(fail_halfway)
+    assert dba.sql("SELECT COUNT(*) FROM TimedEvent") == [(72,)]
+    await asyncio.gather(copy(print), copy(print))
+    assert dba.sql("SELECT COUNT(*), COUNT(DISTINCT DateTime) FROM TimedEvent") == [(200, 100)]
+
+
+def test_bad_rows_copy_nothing_unless_skipped(dba, cli):
+    day = datetime(2020, 1, 1)
+    tickets(dba, [(day, "a"), (None, "a"), (datetime(1, 1, 1), "a"), (datetime(9999, 12, 31), "a")])
+    add(dba, "Tickets", [(day, "x" * 256), (day, "a\nb")])
+    refusal = cli(*COPY, status=1).output.lower()
+    for cause in ("is null in 1", "in the future in 2", "over 255 long in 1", "character in 1"):
+        assert cause in refusal
+    assert counts(cli) == {}
+    assert "Skipped 2 rows" in cli(*COPY, "--on-error", "skip").output
+    assert counts(cli) == {"a": 1}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--table", "Tikets"], "no table or view 'Tikets'"),
+        (["--table", "Tickets; DROP TABLE Tickets"], "no table or view"),
+        (["--table", "Tickets", "--host-field", "Hots"], "did you mean"),
+        (["--table", "Tickets", "--time-field", "Host"], "make a view"),
+        (["--table", "Tickets", "--value-field", "Host"], "column of numbers"),
+        (["--table", "Tickets", "--source-tz", "Europe/Berlin"], "--on-dst earlier"),
+        (["--table", "Tickets"], "--event-field"),
+    ],
+)
+def test_a_wrong_mapping_is_explained_before_anything_is_created(dba, cli, arguments, cause):
+    tickets(dba, [])
+    assert cause in cli("backfill", *arguments, status=2).output
+    assert "no Timebuckets database" in cli("query", status=1).output
+
+
+def test_the_index_is_nonclustered_beside_a_clustered_key(dba, cli):
+    create(dba, "Tickets", "Id int CONSTRAINT pk PRIMARY KEY, DateTime {plain}, Host {text}", [])
+    if not dba.is_mssql:
+        dba.sql("CLUSTER Tickets USING pk")
+    script = cli("index-ddl", *TICKETS).stdout
+    assert "INCLUDE" in script
+    assert "CLUSTER ON" not in script
+    dba.run_printed(script)
+    create(dba, "Other", "DateTime {plain}, MM int", [])
+    assert "not computed from" in cli("index-ddl", "--table", "Other", status=2).output
+
+
+@only_postgresql
+def test_an_indexed_table_is_sought(dba, cli):
+    tickets(dba, [])
+    dba.sql(
+        "INSERT INTO Tickets SELECT generate_series(TIMESTAMP '2021-01-01', '2024-01-01', '10 min')"
+    )
+    dba.run_printed(cli("index-ddl", *TICKETS).stdout)
+    dba.sql("ANALYZE")
+    assert counts(cli, *TICKETS, "--from", "2022-03-01", "--to", "2022-03-07") == {"-": 6 * 144}
+    wait_until(lambda: dba.sql("SELECT idx_tup_read FROM pg_stat_user_indexes") == [(6 * 144,)])
