@@ -24,16 +24,18 @@ def text_of(name):
 
 
 @pytest.mark.parametrize("name", [name for name in PAGES if EXAMPLE.search(text_of(name))])
-def test_examples(start_service, name):
+def test_examples(start_service, new_server_database, name):
     if not (shutil.which("bash") and shutil.which("curl")):
         missing("bash or curl", "install both")
-    service = start_service()
+    service, environment = start_service(), {"no_proxy": "127.0.0.1"}
+    if '"$DB"' in text_of(name):
+        environment["DB"] = new_server_database("postgresql").url
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     for language, code, expected in EXAMPLE.findall(text_of(name)):
         runner = ["bash", "-euo", "pipefail"] if language == "sh" else [sys.executable]
         done = subprocess.run(
             [*runner, "-c", code.replace("http://127.0.0.1:8080", service.url)],
-            env=os.environ | {"PATH": path, "no_proxy": "127.0.0.1"},
+            env=os.environ | environment | {"PATH": path},
             capture_output=True,
             text=True,
             timeout=120,
@@ -52,7 +54,7 @@ def test_links_lead_somewhere():
 
 
 def test_commands_settings_and_mappings_are_all_described():
-    rows = set(re.findall(r"^\| `(\w+)` \|", text_of("service.md"), re.M))
+    rows = set(re.findall(r"^\| `([\w-]+)` \|", text_of("service.md"), re.M))
     assert rows == {*Settings.model_fields, *(command.name for command in app.registered_commands)}
     assert [name for name in PARAMETERS if f"`{name}`" not in text_of("mappings.md")] == []
 

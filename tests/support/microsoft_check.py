@@ -1,0 +1,113 @@
+"""Microsoft's DacFx validator and SqlParser binder, in a process of their own since they load .NET.
+
+Takes the tools' folder as its argument, and {"schema": [batch], "cases": [batch]} on standard
+input. Prints, as JSON, the messages for the schema alone and then for each case on top of it.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import pythonnet
+
+TOOLS = Path(sys.argv[1])
+pythonnet.load(
+    "coreclr", dotnet_root=TOOLS / "dotnet/lib/dotnet", runtime_config=TOOLS / "runtime.json"
+)
+
+
+def load_library(name):
+    import clr
+
+    folder = TOOLS / "mssql-cli/mssqlcli/mssqltoolsservice/bin"
+    return clr.AddReference(str(folder / f"Microsoft.SqlServer.{name}.dll"))
+
+
+for library in ("TransactSql.ScriptDom", "Dac", "Dac.Extensions", "SqlParser"):
+    load_library(library)
+SMO = load_library("Management.SmoMetadataProvider")
+
+import System  # noqa: E402
+from Microsoft.SqlServer.Dac import Model  # noqa: E402
+from Microsoft.SqlServer.Management.SqlParser import (  # noqa: E402
+    Binder,
+    Metadata,
+    MetadataProvider,
+    Parser,
+)
+
+
+def smo_part(name):
+    kind = SMO.GetType(f"Microsoft.SqlServer.Management.SmoMetadataProvider.Smo{name}")
+    return kind.GetProperty("Instance").GetValue(None)
+
+
+class EmptyServer(MetadataProvider.IMetadataProvider):
+    __namespace__ = "Timebuckets"
+
+    def __init__(self):
+        super().__init__()
+        factory = MetadataProvider.IMetadataFactory(smo_part("MetadataFactory"))
+        self.server = factory.Server.Create("server", Metadata.CollationInfo.Default)
+        database = factory.Database.Create(self.server, "events", Metadata.CollationInfo.Default)
+        database.DefaultSchemaName = "dbo"
+        for schema in ("dbo", "sys", "timebuckets"):
+            database.Schemas.Add(factory.Schema.Create(database, schema))
+        self.server.Databases.Add(database)
+
+    def get_Server(self):
+        return self.server
+
+    def get_MetadataFactory(self):
+        return smo_part("MetadataFactory")
+
+    def get_BuiltInFunctionLookup(self):
+        return smo_part("BuiltInFunctionLookup")
+
+    def get_CollationLookup(self):
+        return smo_part("CollationLookup")
+
+    def get_SystemDataTypeLookup(self):
+        return smo_part("SystemDataTypeLookup")
+
+    def get_BeforeBindHandler(self):
+        return None
+
+    def get_AfterBindHandler(self):
+        return None
+
+
+def bind(batches):
+    # The empty server has the schemas already.
+    text = "\nGO\n".join(batch for batch in batches if "CREATE SCHEMA" not in batch)
+    parsed = Parser.Parser.Parse(text)
+    binder = Binder.BinderProvider.CreateBinder(EmptyServer())
+    binder.Bind(System.Array[Parser.ParseResult]([parsed]), "events", Binder.BindMode.Batch)
+    return [f"binder: {error.Message}" for error in parsed.Errors]
+
+
+def validate(schema, cases):
+    """Each case replaces the one before, since building the schema's model takes a second."""
+    model = None
+    for case in cases:
+        if model is None:
+            model = Model.TSqlModel(Model.SqlServerVersion.Sql140, Model.TSqlModelOptions())
+            for batch in schema:
+                model.AddObjects(batch)
+        try:
+            if case:
+                model.AddOrUpdateObjects(case, "case", Model.TSqlObjectOptions())
+            yield [f"DacFx: {message.Message}" for message in model.Validate()]
+        except System.Exception as error:
+            model = None  # it would report this error for every later case
+            yield [f"DacFx: {error.Message}"]
+
+
+def main():
+    given = json.load(sys.stdin)
+    schema, cases = given["schema"], ["", *given["cases"]]
+    validated = zip(cases, validate(schema, cases), strict=True)
+    json.dump([messages + bind([*schema, case]) for case, messages in validated], sys.stdout)
+
+
+main()

@@ -1,0 +1,154 @@
+"""Every statement that the product can send, through Microsoft's own parser and binder."""
+
+import itertools
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.backend import ask, hits, send
+from support.processes import missing
+from support.twin import MSSQL, Twin
+from timebuckets.cli.mapping_flags import table_mapping
+from timebuckets.core.events import Batch
+from timebuckets.sql.odbc import schema, tools
+from timebuckets.sql.odbc.address import parse_address
+from timebuckets.sql.odbc.description import Column, Description
+from timebuckets.sql.odbc.dialect import batches_of
+from timebuckets.sql.odbc.foreign import ForeignTable
+from timebuckets.sql.odbc.index_script import index_script
+from timebuckets.sql.store import KeyTakenError, Receipt
+
+CHECKER = Path(__file__).parents[1] / "support" / "microsoft_check.py"
+TABLES = {  # the same tables on each server
+    "tickets": ("timestamp", "datetime"),
+    "zoned": ("timestamptz", "datetimeoffset"),
+}
+COLUMNS = "at {}, host char(16), event varchar(200), value int, code int"
+# The checkers know no system objects.
+SYSTEM_OBJECT = re.compile(r"\[sys\]\.|'sys\.|sp_getapplock")
+UNBOUND = re.compile(r"binder: (Invalid column name|The multi-part identifier)")
+IS_DEFINITION = re.compile(r"(?:--.*\n)*(CREATE|ALTER TABLE \[)")
+KNOWN_BAD = [
+    "SELECT Host FROM dbo.TimedEvent ORDER BY Host LIMIT 1",
+    "DELETE FROM dbo.TimedEvent RETURNING Host",
+    "SELECT Hots FROM dbo.TimedEvent",
+    "SELECT Slot FROM timebuckets.DaySummaries",
+    "SELECT e.Slot FROM (SELECT HH FROM timebuckets.DaySummary) AS e",
+    "SELECT make_date(YYYY, MM, DD) FROM dbo.TimedEvent",
+    "SELECT DATETRUNC(day, DateTime) FROM dbo.TimedEvent",
+    "SELECT Host FROM dbo.TimedEvent WHERE Host = @undeclared",
+]
+
+
+def check(definitions, statements):
+    folder = os.environ.get("TIMEBUCKETS_TEST_TSQL_TOOLS")
+    if not folder:
+        remedy = "run .ci/install-tsql-tools FOLDER, and name it in TIMEBUCKETS_TEST_TSQL_TOOLS"
+        missing("Microsoft's T-SQL parser", remedy)
+    given = json.dumps({"schema": definitions, "cases": list(map(as_procedure, statements))})
+    output = subprocess.check_output([sys.executable, CHECKER, folder], input=given, text=True)
+    of_schema, *of_cases = (
+        [message for message in messages if not SYSTEM_OBJECT.search(message)]
+        for messages in json.loads(output)
+    )
+    assert of_schema == []
+    return {
+        statement: [m for m in messages if not ("FROM sys." in statement and UNBOUND.match(m))]
+        for statement, messages in zip(statements, of_cases, strict=True)
+    }
+
+
+def as_procedure(statement):
+    numbers = itertools.count(1)
+    body = re.sub(r"\?", lambda _: f"@P{next(numbers)}", statement)
+    declared = ", ".join(f"@P{number} nvarchar(max)" for number in range(1, next(numbers)))
+    return f"CREATE PROCEDURE dbo.Checked {declared} AS\n{body}"
+
+
+async def use_everything(open_backend, dba):
+    backend = await open_backend(summaries=True)
+    await send(backend, hits("2020-01-01T00:00Z", "2021-01-01T00:00Z", value=1, tags={"t": "x"}))
+    await backend.store.append(Batch(), [Receipt(bytes(16), bytes(16), "", None)])
+    with pytest.raises(KeyTakenError):
+        await backend.store.append(Batch(), [Receipt(bytes(16), bytes(16), "", None)])
+    await backend.store.receipts([bytes(16)])
+    await backend.store.ping()
+    dba.sql("UPDATE TimedEvent SET Value = 2 WHERE YYYY = 2021")
+    await backend.series()
+    await backend.catch_up()
+    dba.sql("UPDATE timebuckets.DaySummary SET Events = 9")
+    dba.sql("UPDATE TimedEvent SET Value = 3 WHERE YYYY = 2021")
+    readers = [backend, await open_backend(summaries=False)]
+    address = parse_address(dba.url)
+    for table, (kind, _) in TABLES.items():
+        dba.sql(f"CREATE TABLE {table} ({COLUMNS.format(kind)})")
+        dba.sql(
+            f"INSERT INTO {table} VALUES ('2020-06-01', 'a', 'e', 1, 2), (NULL, 'a', 'e', 1, 2)"
+        )
+        tags = ["t=code", "u=host"] if table == "tickets" else None
+        mapping = table_mapping(
+            table, time_field="at", tag_field=tags, source_tz="Europe/Berlin", on_dst="later",
+            value_field=None if tags else "",
+        )  # fmt: skip
+        readers.append(await open_backend("read", mapping))
+        await tools.backfill(address, mapping, None, print, skips_errors=True, force=True)
+    span = {"start": "2019-03-03T01:02:03.5Z", "end": "2021-05-05T06:07:08.9Z"}
+    for reader in readers:
+        await reader.series()
+        for query in (
+            {"every": "1d", "tz": "Asia/Kolkata", "host": ["a", "b*"]},
+            {"every": "1mo", "tz": "Europe/Berlin", "stat": "mean", "by": "none"},
+            {"every": "weekday-hour", "stat": "p95", "by": "tag.t,event", "tag.t": "*"},
+            {"every": "45s", "fill": "none", "stat": "sum", "top": 1},
+            {"every": "100y", "start": "first", "end": "last", "event": "*"},
+        ):
+            await ask(reader, **span | query)
+    await backend.check(repair=True)
+    await send(backend, hits(None))
+    await backend.catch_up()
+    await tools.drop_summaries(address)
+
+
+async def test_every_statement_passes_and_known_bad_ones_do_not(open_backend, dba, monkeypatch):
+    twin, sent = Twin(), {}
+    twin.install(monkeypatch, lambda batch, _: sent.setdefault(batch))
+    monkeypatch.setattr("timebuckets.sql.odbc.store._BULK_ROWS", 0)
+    await use_everything(open_backend, dba)
+    only_printed = {name for name in MSSQL.templates if name.startswith(("part_", "add_"))}
+    parts_of_others = {"script_preamble", "top", "limit", "hints", "ln"}
+    assert set(MSSQL.templates) - twin.used == only_printed | parts_of_others
+
+    printed = batches_of(
+        schema.script(MSSQL, {}, True, "").removeprefix(MSSQL.sql("script_preamble"))
+    )
+    assert set(printed) <= set(sent)
+    definitions = [batch for batch in sent if IS_DEFINITION.match(batch)]
+    definitions += [f"CREATE TABLE dbo.{t} ({COLUMNS.format(k)})" for t, (_, k) in TABLES.items()]
+    statements = [batch for batch in sent if batch not in definitions]
+    messages = check(definitions, statements + KNOWN_BAD)
+    assert {statement: messages[statement] for statement in statements if messages[statement]} == {}
+    assert [statement for statement in KNOWN_BAD if not messages[statement]] == []
+    misspelt = [message for message in messages[KNOWN_BAD[2]] if "Hots" in message]
+    assert {message.partition(":")[0] for message in misspelt} == {"DacFx", "binder"}
+
+    # SQL Server reads a larger integer as a decimal, and no checker minds.
+    bare = re.findall(r"(?<![\w'(])\d{10,}\b(?! AS bigint)", "\n".join(statements))
+    assert [number for number in bare if int(number) >= 2**31] == []
+
+
+@pytest.mark.parametrize(("kind", "is_clustered"), [("datetime", False), ("datetimeoffset", True)])
+def test_the_ddl_for_an_existing_table(kind, is_clustered):
+    table = Description("dbo", "Tickets", is_clustered, False, [Column("DateTime", kind, None)])
+    batches = batches_of(index_script(ForeignTable(MSSQL, table, table_mapping("Tickets"))))
+    [columns], [index] = ([b for b in batches if b.startswith(w)] for w in ("ALTER", "CREATE"))
+    assert index.startswith("CREATE NONCLUSTERED" if is_clustered else "CREATE CLUSTERED")
+    # DacFx's model takes columns only in CREATE TABLE, so the ALTER is checked in both forms.
+    added = columns.partition(" ADD\n")[2].rstrip(";")
+    create = f"CREATE TABLE dbo.Tickets (DateTime {kind}, {added})"
+    assert check([create, index], []) == {}
+    assert check([f"CREATE TABLE dbo.Tickets (DateTime {kind})"], [columns]) == {columns: []}

@@ -1,0 +1,108 @@
+"""The T-SQL's computed columns and bucket SELECTs, translated by sqlglot and run on DuckDB."""
+
+import asyncio
+import json
+import random
+import re
+from datetime import UTC, datetime, timedelta
+
+import duckdb
+import pyarrow as pa
+import pytest
+import sqlglot
+
+from support.backend import send
+from support.queries import assert_agrees, random_event, random_query
+from support.twin import MSSQL, Twin
+from timebuckets.core.parts import PARTS
+
+SUMMARIES = ("QuarterHourSummary", "HourSummary", "DaySummary", "DayProfile", "PendingSummary")
+KEPT = re.compile(r"OPENJSON\(CAST\(\? AS nvarchar\(max\)\)\) WITH \(.*?\) AS Kept")
+
+
+def translate(tsql):
+    # DuckDB compares as the binary collation does, and has no plans to recompile.
+    plain = re.sub(r" COLLATE Latin1_General_100_BIN2|OPTION \(RECOMPILE\)", "", tsql)
+    # sqlglot cannot tell that this + joins text, and keeps the N of an empty literal.
+    plain = plain.replace("+ NCHAR(1), N''", "|| CHR(1), ''")
+    return sqlglot.transpile(plain, "tsql", "duckdb", unsupported_level=sqlglot.ErrorLevel.RAISE)[0]
+
+
+def computed_columns():
+    script = MSSQL.migrations["events"][0].script
+    found = dict(re.findall(r"^    (\w+) +AS (.*?)\s+PERSISTED", script, re.M | re.S))
+    assert list(found) == [*PARTS, "DW"]
+    return [f"{formula} AS {name}" for name, formula in found.items()]
+
+
+@pytest.fixture
+def engine():
+    with duckdb.connect(config={"integer_division": True}) as connection:
+        connection.execute("CREATE SCHEMA dbo; CREATE SCHEMA timebuckets")
+        yield connection
+
+
+@pytest.mark.parametrize("whose", ["TimedEvent", "an existing table"])
+def test_computed_columns(engine, whose):
+    moments = [datetime(1900, 1, 1) + timedelta(days=n * 997, seconds=n * 6007) for n in range(99)]
+    moments.append(datetime(2199, 12, 31, 23, 59, 59, 999_999))
+    formulas = computed_columns()
+    if whose != "TimedEvent":
+        moments.insert(0, datetime(1753, 1, 1))
+        printed = (MSSQL.sql(f"part_{part}", time="DateTime") for part in (*PARTS, "DW"))
+        formulas = [text.partition(" AS ")[2].removesuffix("PERSISTED") for text in printed]
+    engine.register("given", pa.table({"DateTime": moments}))
+    rows = engine.sql(translate(f"SELECT {', '.join(formulas)} FROM given")).fetchall()
+    assert rows == [(*moment.timetuple()[:6], moment.isoweekday() % 7 + 1) for moment in moments]
+
+
+def copy_tables(dba, engine):
+    """The summaries are PostgreSQL's own; YYYY..SS come from the T-SQL."""
+    with dba.connect() as connection:
+        for name in ("public.TimedEvent", *(f"timebuckets.{table}" for table in SUMMARIES)):
+            cursor = connection.execute(f"SELECT * FROM {name}")
+            names = [column[0] for column in cursor.description]
+            rows = [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+            engine.register("given", pa.Table.from_pylist(rows))
+            engine.execute(f"CREATE TABLE {name.removeprefix('public.')} AS FROM given")
+    columns = ", ".join(["Event, Host, DateTime, Value, Tags", *computed_columns()])
+    engine.execute(
+        f"CREATE TABLE dbo.TimedEvent AS {translate(f'SELECT {columns} FROM main.TimedEvent')}"
+    )
+    for part in PARTS:  # T-SQL widens a tinyint that meets an int literal; DuckDB does not
+        engine.execute(f"ALTER TABLE dbo.TimedEvent ALTER {part} TYPE INTEGER")
+
+
+@pytest.mark.parametrize(
+    ("zone", "moment"),
+    [("Australia/Lord_Howe", "2024-04-06T15:00"), ("Africa/Monrovia", "1972-01-07T00:44:30")],
+)
+async def test_bucket_selects_agree_with_a_naive_count(
+    open_backend, dba, engine, monkeypatch, zone, moment
+):
+    chance, moment = random.Random(zone), datetime.fromisoformat(moment).replace(tzinfo=UTC)
+    events = [random_event(moment, chance) for _ in range(800)]
+    writer = await open_backend()
+    await send(writer, events[:400])
+    await writer.catch_up()
+    monkeypatch.setattr(type(writer), "catch_up", lambda _: asyncio.sleep(0))
+    await send(writer, events[400:])  # these stay pending
+    await writer.close()
+    copy_tables(dba, engine)
+    translated = []
+
+    def run_bucket_select(batch, parameters):
+        if "AS Bucket" not in batch:
+            return None
+        parameters = list(parameters)
+        if KEPT.search(batch):
+            engine.register("Kept", pa.Table.from_pylist(json.loads(parameters.pop())))
+        translated.append(batch)
+        return engine.execute(translate(KEPT.sub("Kept", batch)), parameters).fetchall()
+
+    Twin().install(monkeypatch, run_bucket_select)
+    for summaries in (True, False):
+        backend = await open_backend("read", summaries=summaries)
+        for _ in range(30):
+            await assert_agrees(backend, events, random_query(zone, moment, chance))
+    assert len(translated) >= 60
