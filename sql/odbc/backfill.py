@@ -18,6 +18,7 @@ from timebuckets.core.events import (
     LONGEST_HOST,
     LONGEST_TAG_VALUE,
 )
+from timebuckets.sql.numbering import whole
 from timebuckets.sql.odbc import selects
 from timebuckets.sql.odbc.foreign import ForeignTable
 from timebuckets.sql.odbc.pool import Pool
@@ -114,13 +115,15 @@ class Backfill:
 
     async def _lock(self, session: Session) -> tuple[int, int]:
         [(reached, copied)] = await session.run(
-            "lock_backfill", digest=self._digest, start=ALL_TIME[0]
+            "lock_backfill", digest=self._digest, start=whole(ALL_TIME[0])
         )
         return reached, copied
 
     async def _restart(self, session: Session) -> None:
         await self._lock(session)
-        await session.run("advance_backfill", digest=self._digest, reached=ALL_TIME[0], copied=0)
+        await session.run(
+            "advance_backfill", digest=self._digest, reached=whole(ALL_TIME[0]), copied=0
+        )
 
     async def _copy_up_to(self, end: int, is_good: str, session: Session) -> int:
         """Returns the rows that this backfill has copied in all its runs."""
@@ -145,7 +148,7 @@ class Backfill:
         )
         [(count,)] = await session.run("copy_rows", rows=rows)
         await session.run(
-            "advance_backfill", digest=self._digest, reached=end, copied=copied + count
+            "advance_backfill", digest=self._digest, reached=whole(end), copied=copied + count
         )
         return int(copied + count)
 

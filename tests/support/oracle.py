@@ -26,10 +26,10 @@ def showings(wall, zone):
     real = [instant for instant in guesses if on_clock(instant, zone) == wall]
     if real:
         return real
-    instant = guesses[0]
-    while on_clock(instant, zone) < wall:
-        instant += timedelta(seconds=1)
-    return [instant]
+    second = timedelta(seconds=1)
+    steps = range((guesses[1] - guesses[0]) // second + 1)
+    jump = bisect_right(steps, wall, key=lambda step: on_clock(guesses[0] + step * second, zone))
+    return [guesses[0] + jump * second]
 
 
 def multiples(every, week_start, low):
