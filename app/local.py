@@ -14,7 +14,7 @@ from timebuckets.core.events import Batch, SeriesKey
 from timebuckets.core.parameters import Pairs
 from timebuckets.ingest.intake import Delivery, Intake, IntakeOptions
 from timebuckets.settings import Settings
-from timebuckets.sql.store import Access, EventStore, StoreOptions, TableMapping
+from timebuckets.sql.store import Access, EventStore, StoreOptions, TableMapping, catch_up
 from timebuckets.sql.stores import open_store
 
 log = logging.getLogger(__name__)
@@ -80,8 +80,7 @@ class LocalBackend:
             await self.query([("from", "now-1s"), ("tz", "Etc/UTC"), ("format", "plotly")])
 
     async def catch_up(self) -> None:
-        while await self.store.maintain():
-            pass
+        await catch_up(self.store)
 
     async def _keep_up(self) -> None:
         while True:

@@ -26,6 +26,7 @@ _GROUP_BYTES = 32 * 2**20
 # queueing to be parsed. The time goes to parsing them.
 _GATHER_SECONDS = 0.02
 _SERIES_LOOK_SECONDS = 10
+_LONGEST_WAIT_SECONDS = 5
 
 
 @dataclass(slots=True)
@@ -34,6 +35,7 @@ class _Submission:
     answer: str
     receipt: Receipt | None
     outcome: asyncio.Future[str]
+    arrival: float
 
 
 def too_many_series(most: int) -> InvalidInputError:
@@ -67,7 +69,7 @@ class Batcher:
     def submit(self, batch: Batch, answer: str, receipt: Receipt | None) -> asyncio.Future[str]:
         """Resolves after the commit: to `answer`, or for a repeated key to the first answer."""
         outcome: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        self._waiting.append(_Submission(batch, answer, receipt, outcome))
+        self._waiting.append(_Submission(batch, answer, receipt, outcome, time.monotonic()))
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._commit_all())
         return outcome
@@ -115,6 +117,7 @@ class Batcher:
                 log.warning("A commit failed: %s", error)
             for submission in _undecided(group):
                 submission.outcome.set_exception(error)
+            self._turn_away_the_overdue(str(error))
         except Exception as error:
             undecided = _undecided(group)
             if len(undecided) > 1:
@@ -127,6 +130,15 @@ class Batcher:
             refusal = StoreError(f"nothing was stored: {error}", code=getattr(error, "code", None))
             for submission in undecided:
                 submission.outcome.set_exception(refusal)
+
+    def _turn_away_the_overdue(self, cause: str) -> None:
+        """Those who queued behind a commit that hung should not wait out another."""
+        overdue = time.monotonic() - _LONGEST_WAIT_SECONDS
+        while self._waiting and self._waiting[0].arrival < overdue:
+            refusal = UnavailableError(
+                f"an earlier commit failed: {cause}", code="database_unavailable"
+            )
+            self._waiting.popleft().outcome.set_exception(refusal)
 
     async def _series_known_for(self, group: Sequence[_Submission]) -> set[SeriesKey]:
         """Other processes may have added some, so a new one prompts a fresh look now and then."""

@@ -1,7 +1,7 @@
 """What every event store offers. Summaries and plans are private to each."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 from zoneinfo import ZoneInfo
 
@@ -28,8 +28,7 @@ class TableMapping:
     on_dst: str | None
     host: str
     event: str | None
-    # A query's one host or event is also the name of the rows, if no column holds that.
-    lone_filters: dict[str, str] = field(default_factory=dict)
+    lone_event: str | None = None  # a query's one event also names the rows, if no column does
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +36,8 @@ class BackfillReport:
     copied: int
     copied_before: int
     skipped: dict[str, int]  # cause: rows
-    missed: int  # rows that came later, with times that the copy had passed
+    drift: int  # how many more rows the table now has than were copied, in the span copied before
+    waiting: int  # rows dated in the future
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,3 +137,8 @@ class EventStore(Protocol):
         """Raise UnavailableError unless the database answers."""
 
     async def close(self) -> None: ...
+
+
+async def catch_up(store: EventStore) -> None:
+    while await store.maintain():
+        pass

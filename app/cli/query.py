@@ -86,8 +86,8 @@ def query(
             table, time_field=time_field, host_field=host_field, event_field=event_field,
             value_field=value_field, tag_field=tag_field, source_tz=source_tz, on_dst=on_dst,
         )  # fmt: skip
-        if mapping:
-            mapping = replace(mapping, lone_filters=_lone_filters(host=host, event=event))
+        if mapping and event and len(event) == 1 and "*" not in event[0] and event[0].isprintable():
+            mapping = replace(mapping, lone_event=event[0].strip())
         async with opened(load_settings(db=db, key=key), "read", mapping) as backend:
             return await backend.query(parameters + filters)
 
@@ -106,14 +106,6 @@ def query(
         else:
             sys.stdout.buffer.write(answer)
             sys.stdout.buffer.flush()
-
-
-def _lone_filters(**filters: list[str] | None) -> dict[str, str]:
-    return {
-        role: names[0].strip()
-        for role, names in filters.items()
-        if names and len(names) == 1 and "*" not in names[0] and names[0].isprintable()
-    }
 
 
 def _format_for(output: Path | None) -> str:

@@ -1,12 +1,16 @@
 """timebuckets serve."""
 
 import logging
+import os
+import threading
 from typing import Annotated
 
 import typer
 
 from timebuckets.cli import mapping_flags as flags
 from timebuckets.cli.common import Db, Key, Text, option, reporting_errors, run
+
+_EXIT_SECONDS = 3
 
 Demo = Annotated[
     bool, typer.Option("--demo", help="Generate history and live traffic, in a temporary database.")
@@ -73,3 +77,7 @@ def serve(
             source_tz=source_tz, on_dst=on_dst,
         )  # fmt: skip
         run(server.serve(settings, mapping, demo=demo, announce=typer.echo))
+    # All is committed. A thread that waits on a frozen database server must not keep us alive.
+    last_resort = threading.Timer(_EXIT_SECONDS, os._exit, [0])
+    last_resort.daemon = True
+    last_resort.start()

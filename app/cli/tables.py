@@ -53,10 +53,15 @@ def _summarize(table: str, report: BackfillReport) -> None:
     typer.echo(f"{table}: copied {plural(report.copied, 'row')}{earlier}.")
     for cause, rows in report.skipped.items():
         typer.echo(f"  Skipped {plural(rows, 'row')}: {cause}.")
-    if report.missed:
+    if report.skipped:
+        typer.echo("  A later run does not go back for them, even if they are mended.")
+    if report.waiting:
+        typer.echo(f"  Left for a later run: {plural(report.waiting, 'row')} dated in the future.")
+    if report.drift:
         warn(
-            f"Warning: {plural(report.missed, 'row')} came into {table} with times that an earlier "
-            "run had passed. They were not copied, since they cannot be told from those that were."
+            f"Warning: in the span that earlier runs copied, {table} has {abs(report.drift):,} "
+            f"{'more' if report.drift > 0 else 'fewer'} than the {report.copied_before:,} rows "
+            "they took. Rows added to that span cannot be told from the others, and are not copied."
         )
 
 

@@ -7,14 +7,25 @@ SET NUMERIC_ROUNDABORT OFF;
 SET NOCOUNT, XACT_ABORT ON;
 
 -- name: script_preamble
--- Without this, sqlcmd would go on to the next batch after an error.
+-- Without this, the client would go on to the next batch after an error.
 :on error exit
+GO
+:setvar IsSqlCmd "True"
+GO
+IF N'$(IsSqlCmd)' <> N'True'
+BEGIN
+    PRINT N'Run this with sqlcmd, or in SQLCMD mode after SET NOEXEC OFF.';
+    SET NOEXEC ON;
+END;
+GO
 
 -- name: lock_schema
 DECLARE @result int;
 EXECUTE @result = sys.sp_getapplock
     @Resource = N'timebuckets.migrate', @LockMode = 'Exclusive', @LockTimeout = -1;
 IF @result < 0 THROW 50000, N'The lock for migrations was not granted.', 1;
+-- DDL that queues behind a long transaction would hold up everyone behind it.
+SET LOCK_TIMEOUT 2000;
 
 -- name: find_tables
 SELECT CASE WHEN OBJECT_ID(N'timebuckets.SchemaJournal') IS NULL THEN 0 ELSE 1 END,
@@ -22,7 +33,9 @@ SELECT CASE WHEN OBJECT_ID(N'timebuckets.SchemaJournal') IS NULL THEN 0 ELSE 1 E
 
 -- name: create_journal
 -- With one owner for both schemas, those who write to TimedEvent need no rights for its triggers.
-CREATE SCHEMA timebuckets AUTHORIZATION dbo;
+IF (SELECT compatibility_level FROM sys.databases WHERE name = DB_NAME()) < 130
+    THROW 50000, N'OPENJSON needs ALTER DATABASE CURRENT SET COMPATIBILITY_LEVEL = 130, or more.', 1;
+IF SCHEMA_ID(N'timebuckets') IS NULL EXECUTE (N'CREATE SCHEMA timebuckets AUTHORIZATION dbo');
 GO
 CREATE TABLE timebuckets.SchemaJournal (
     Track   varchar(20) NOT NULL,

@@ -2,6 +2,7 @@
 
 -- name: begin_write
 SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+SET LOCK_TIMEOUT -1;
 BEGIN TRANSACTION;
 
 -- name: begin_read
@@ -9,10 +10,18 @@ IF EXISTS (SELECT 1 FROM sys.databases WHERE name = DB_NAME() AND snapshot_isola
     SET TRANSACTION ISOLATION LEVEL SNAPSHOT;
 ELSE
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+SET LOCK_TIMEOUT -1;
+BEGIN TRANSACTION;
+
+-- name: begin_table_read
+-- A user's view may reach into a database that allows no snapshots.
+SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+SET LOCK_TIMEOUT -1;
 BEGIN TRANSACTION;
 
 -- name: begin_snapshot
 SET TRANSACTION ISOLATION LEVEL SNAPSHOT;
+SET LOCK_TIMEOUT -1;
 BEGIN TRANSACTION;
 
 -- name: commit
@@ -68,6 +77,11 @@ CROSS APPLY OPENJSON(Tags) AS pair
 WHERE {condition}
   AND Tags IS NOT NULL AND pair.[value] IS NOT NULL AND DATALENGTH(pair.[key]) <= 128
 GROUP BY YYYY, MM, DD, HH, pair.[key]
+
+-- name: idle_triggers
+SELECT 2 - COUNT(*) FROM sys.triggers
+WHERE parent_id = OBJECT_ID(N'dbo.TimedEvent') AND is_disabled = 0
+  AND name IN (N'TimedEvent_Inserted', N'TimedEvent_Changed');
 
 -- name: merge_tier
 -- SummaryLock lets one compaction run at a time, so these merges need no HOLDLOCK.

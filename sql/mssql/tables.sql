@@ -2,13 +2,16 @@
 
 -- name: describe_table
 -- For each column: its table, whether that is in the default schema and has a clustered index or
--- ours, and its name, type and formula.
+-- ours, what kind it is, and the column's name, type and formula.
 SELECT s.name, o.name,
        CASE WHEN s.name IN (SCHEMA_NAME(), N'dbo') THEN 1 ELSE 0 END,
        (SELECT COUNT(*) FROM sys.indexes AS i WHERE i.object_id = o.object_id AND i.index_id = 1),
        (SELECT COUNT(*) FROM sys.indexes AS i
         WHERE i.object_id = o.object_id AND i.name = N'IX_' + o.name + N'_YYYY_SS'),
-       c.name, TYPE_NAME(c.system_type_id), f.definition
+       CASE o.type WHEN 'V' THEN 'view' ELSE 'table' END,
+       c.name,
+       IIF(TYPE_NAME(c.system_type_id) LIKE N'%money', N'decimal', TYPE_NAME(c.system_type_id)),
+       f.definition
 FROM sys.objects AS o
 JOIN sys.schemas AS s ON s.schema_id = o.schema_id
 JOIN sys.columns AS c ON c.object_id = o.object_id
@@ -47,7 +50,9 @@ N'{text}'
 RTRIM(CAST({column} AS nvarchar(4000)))
 
 -- name: column_name
-NULLIF(LTRIM(RTRIM(CAST({column} AS nvarchar(4000)))), N'')
+-- Not NULLIF: in older collations, a name of characters that they do not know equals N''.
+CASE WHEN DATALENGTH(RTRIM(CAST({column} AS nvarchar(4000)))) > 0
+     THEN LTRIM(RTRIM(CAST({column} AS nvarchar(4000)))) END
 
 -- name: as_label
 ({text}) COLLATE Latin1_General_100_BIN2
@@ -69,7 +74,7 @@ DATALENGTH({text}) > 2 * {length}
 
 -- name: tag_pair
 -- Null where the column is, and then left out by CONCAT.
-N',"{name}":"' + STRING_ESCAPE({text}, 'json') + N'"'
+N',"{name}":"' + STRING_ESCAPE({text}, 'json') COLLATE Latin1_General_100_BIN2 + N'"'
 
 -- name: tag_object
 -- STUFF takes off the first comma, and gives null where there is none.
@@ -83,12 +88,12 @@ SELECT ROWCOUNT_BIG();
 
 -- name: lock_backfill
 -- HOLDLOCK also keeps others from adding the row while it is missing.
-INSERT INTO timebuckets.Backfill (Digest, Reached, Copied)
-SELECT '{digest}', {start}, 0
+INSERT INTO timebuckets.Backfill (Digest, Source, Reached, Copied)
+SELECT '{digest}', {source}, {start}, 0
 WHERE NOT EXISTS (
     SELECT 1 FROM timebuckets.Backfill WITH (UPDLOCK, HOLDLOCK) WHERE Digest = '{digest}'
 );
-SELECT Reached, Copied FROM timebuckets.Backfill WHERE Digest = '{digest}';
+SELECT Source, Reached, Copied FROM timebuckets.Backfill WHERE Digest = '{digest}';
 
 -- name: add_columns
 ALTER TABLE {table} ADD
@@ -104,13 +109,13 @@ MM AS CAST(DATEPART(month, {time}) AS tinyint) PERSISTED
 DD AS CAST(DATEPART(day, {time}) AS tinyint) PERSISTED
 
 -- name: part_HH
-HH AS CAST(DATEPART(hour, CAST({time} AS datetime2(7))) AS tinyint) PERSISTED
+HH AS CAST(DATEPART(hour, CONVERT(datetime2(7), {time})) AS tinyint) PERSISTED
 
 -- name: part_NN
-NN AS CAST(DATEPART(minute, CAST({time} AS datetime2(7))) AS tinyint) PERSISTED
+NN AS CAST(DATEPART(minute, CONVERT(datetime2(7), {time})) AS tinyint) PERSISTED
 
 -- name: part_SS
-SS AS CAST(DATEPART(second, CAST({time} AS datetime2(7))) AS tinyint) PERSISTED
+SS AS CAST(DATEPART(second, CONVERT(datetime2(7), {time})) AS tinyint) PERSISTED
 
 -- name: part_DW
 -- Sunday is 1; the first day of year 1 was a Monday.

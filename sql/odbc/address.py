@@ -14,8 +14,15 @@ _INSTALL = {
     "mssql": "Microsoft's ODBC Driver 18 for SQL Server (the package msodbcsql18), or FreeTDS",
     "postgresql": "psqlODBC (on Debian and Ubuntu: apt install unixodbc odbc-postgresql)",
 }
-# Notices a server that has vanished without closing its connections.
-_KEEPALIVE = "keepalives_idle=10 keepalives_interval=5 keepalives_count=3 tcp_user_timeout=30000"
+_DRIVER_KEYWORDS = ("driver", "uid", "pwd", "server", "port", "sslmode")
+_LIBPQ_DEFAULTS = {
+    "application_name": "timebuckets",
+    # These notice a server that has vanished without closing its connections.
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "30000",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,13 +37,6 @@ class Address:
     password: str = field(default="", repr=False)
     keywords: dict[str, str] = field(default_factory=dict, repr=False)
 
-    def hide_passwords(self, message: str) -> str:
-        pairs = [*_PAIR.findall(self.text), *self.keywords.items(), ("pwd", self.password)]
-        for keyword, value in pairs:
-            if re.search("pwd|password", keyword, re.IGNORECASE) and (plain := _unbraced(value)):
-                message = message.replace(plain, "***")
-        return message
-
     def missing_driver(self) -> StoreError:
         wanted = _INSTALL.get(self.dialect or "", "the driver that the connection string names")
         message = f"there is no ODBC driver for {self.shown}; install {wanted}"
@@ -48,7 +48,8 @@ class Address:
         driver = self.keywords.get("driver") or self._choose_driver(drivers)
         own = self._sql_server(driver) if self.dialect == "mssql" else self._postgresql()
         keywords = {"database": self.database, "uid": self.user, "pwd": self.password} | own
-        keywords |= self.keywords | {"driver": driver}
+        given = {k: v for k, v in self.keywords.items() if not self._is_for_libpq(k)}
+        keywords |= given | {"driver": driver}
         return ";".join(
             f"{keyword.upper()}={self._escaped(keyword, value)}"
             for keyword, value in sorted(keywords.items(), key=lambda pair: pair[0] != "driver")
@@ -65,17 +66,26 @@ class Address:
             raise self.missing_driver()
         return max(fitting)
 
+    def _is_for_libpq(self, keyword: str) -> bool:
+        """libpq refuses a keyword that it does not know, where the driver would ignore it."""
+        return self.dialect == "postgresql" and keyword not in _DRIVER_KEYWORDS
+
     def _postgresql(self) -> dict[str, str]:
+        options = _LIBPQ_DEFAULTS | {
+            k: v for k, v in self.keywords.items() if self._is_for_libpq(k)
+        }
+        escaped = {k: re.sub(r"(['\\])", r"\\\1", v) for k, v in options.items()}
         # 7.4-0 spares each statement a savepoint of its own.
         return {
             "server": self.host,
             "port": str(self.port or 5432),
             "protocol": "7.4-0",
-            "pqopt": f"application_name=timebuckets {_KEEPALIVE}",
+            "pqopt": " ".join(f"{keyword}='{value}'" for keyword, value in escaped.items()),
         }
 
     def _sql_server(self, driver: str) -> dict[str, str]:
-        keywords = {"app": "timebuckets", "trusted_connection": "" if self.user else "yes"}
+        has_login = self.user or self.keywords.keys() & {"uid", "authentication"}
+        keywords = {"app": "timebuckets", "trusted_connection": "" if has_login else "yes"}
         if "tds" in driver.lower():
             place = {"server": self.host, "port": str(self.port or "")}
             return keywords | place | {"tds_version": "7.4", "clientcharset": "UTF-8"}
@@ -88,10 +98,6 @@ class Address:
             return quote(value, safe="")  # psqlODBC decodes it as a URL would be
         needs_braces = keyword in ("driver", "pqopt") or re.search(r"[;{}]|^\s|\s$", value)
         return "{" + value.replace("}", "}}") + "}" if needs_braces else value
-
-
-def _unbraced(value: str) -> str:
-    return value[1:-1].replace("}}", "}") if value.startswith("{") else value
 
 
 def _malformed(scheme: str) -> InvalidInputError:

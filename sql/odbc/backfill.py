@@ -5,6 +5,7 @@ that is interrupted, repeated or doubled never copies a row twice.
 """
 
 import hashlib
+import shlex
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -28,12 +29,14 @@ from timebuckets.sql.store import BackfillReport
 
 ROWS_PER_CHUNK = 100_000
 _MOST_CHUNKS = 200  # on a table with no index on its time, each is a scan
+_PAST, _DUE, _FUTURE = -1, 0, 1
 
 
 class _Survey(NamedTuple):
     chunk_ends: list[int]
     rows_to_copy: int
     rows_behind: int  # good rows before the point that the copy has reached
+    rows_waiting: int  # copying them now would pass over the rows that are still to come
     faults: dict[str, int]
 
 
@@ -48,18 +51,12 @@ class Backfill:
             raise bad_parameter("event", message)
         self._event = source.name_sql_of("event", mapping.event)
         self._host = source.name_sql_of("host", mapping.host)
-        # What makes two copies the same events. With another zone or value, they would be doubled.
-        identity = ascii((source.name_sql, source.time.name, self._names_read()))
+        events = source.columns["event"].name if "event" in source.columns else mapping.event
+        identity = ascii((source.name_sql, source.time.name, events))
         self._digest = hashlib.sha256(identity.encode()).hexdigest()
-        self._latest = clock.now() + FURTHEST_AHEAD
-
-    def _names_read(self) -> list[str | None]:
-        source = self._source
-        defaults = {"event": source.mapping.event, "host": source.mapping.host}
-        return [
-            f"column {source.columns[role].name}" if role in source.columns else default
-            for role, default in defaults.items()
-        ]
+        self._flags = _as_flags(source)
+        self._now = clock.now()
+        self._latest = self._now + FURTHEST_AHEAD
 
     def _faults_besides_time(self) -> dict[str, str]:
         """What can be wrong with a row, and the condition for each."""
@@ -88,7 +85,7 @@ class Backfill:
         fits = f"{time} >= {dialect.time(ALL_TIME[0])} AND {time} < {dialect.time(self._latest)}"
         faults = {
             f"{name} is null": f"{source.quoted(source.time)} IS NULL",
-            f"{name} is before 1900 or in the future": f"CASE WHEN {fits} THEN 1 ELSE 0 END = 0",
+            f"{name} is before 1900 or days ahead": f"CASE WHEN {fits} THEN 1 ELSE 0 END = 0",
         } | self._faults_besides_time()
         rows = await session.run(
             "survey_table",
@@ -97,12 +94,14 @@ class Backfill:
             fault=_first_that_holds(list(faults.values())),
             hour=dialect.sql("hour_of", time="DateTime"),
             reached=dialect.time(reached),
+            now=dialect.time(self._now),
         )
         found = Counter[str]()
         for fault, _, count, _ in rows:
             if fault:
                 found[list(faults)[fault - 1]] += count
-        ahead = [(count, last) for fault, copied, count, last in rows if not fault and not copied]
+        good = [row[1:] for row in rows if not row[0]]
+        ahead = [(count, last) for era, count, last in good if era == _DUE]
         total = sum(count for count, _ in ahead)
         ends, gathered = [], 0
         for position, (count, last) in enumerate(ahead, 1):
@@ -110,26 +109,33 @@ class Backfill:
             if gathered >= max(ROWS_PER_CHUNK, total // _MOST_CHUNKS) or position == len(ahead):
                 ends.append(clock.to_micros(last) + 1)
                 gathered = 0
-        behind = sum(count for fault, copied, count, _ in rows if copied and not fault)
-        return _Survey(ends, total, behind, found)
+        behind, waiting = (sum(n for era, n, _ in good if era == one) for one in (_PAST, _FUTURE))
+        return _Survey(ends, total, behind, waiting, found)
 
-    async def _lock(self, session: Session) -> tuple[int, int]:
-        [(reached, copied)] = await session.run(
-            "lock_backfill", digest=self._digest, start=whole(ALL_TIME[0])
+    async def _lock(self, session: Session, *, force: bool = False) -> tuple[int, int]:
+        [(flags, reached, copied)] = await session.run(
+            "lock_backfill",
+            digest=self._digest,
+            source=self._dialect.text(self._flags),
+            start=whole(ALL_TIME[0]),
         )
-        return reached, copied
+        if flags != self._flags and copied and not force:
+            raise InvalidInputError(
+                f"these events were copied before, with {flags}; go on with those flags, or "
+                "delete the copied events and start over with --force",
+                code="already_imported",
+            )
+        return (ALL_TIME[0], 0) if force else (reached, copied)
 
-    async def _restart(self, session: Session) -> None:
-        await self._lock(session)
-        await session.run(
-            "advance_backfill", digest=self._digest, reached=whole(ALL_TIME[0]), copied=0
-        )
+    async def _advance(self, session: Session, reached: int, copied: int) -> None:
+        source = self._dialect.text(self._flags)
+        fields = {"digest": self._digest, "reached": whole(reached), "copied": copied}
+        await session.run("advance_backfill", source=source, **fields)
 
     async def _copy_up_to(self, end: int, is_good: str, session: Session) -> int:
-        """Returns the rows that this backfill has copied in all its runs."""
         start, copied = await self._lock(session)
         if start >= end:
-            return copied
+            return 0  # another run has done it
         source, dialect = self._source, self._dialect
         pairs = [dialect.sql("tag_pair", name=tag, text=source.tag_sql(tag)) for tag in source.tags]
         columns = {
@@ -147,19 +153,15 @@ class Backfill:
             for where in source.conditions(start, end)
         )
         [(count,)] = await session.run("copy_rows", rows=rows)
-        await session.run(
-            "advance_backfill", digest=self._digest, reached=whole(end), copied=copied + count
-        )
-        return int(copied + count)
+        await self._advance(session, end, copied + count)
+        return int(count)
 
     async def run(
         self, on_progress: Callable[[int, int], None], *, skips_errors: bool, force: bool
     ) -> BackfillReport:
         transact = self._pool.transact
-        reached, before = await transact("write", "begin_write", self._lock)
-        if force:
-            reached, before = ALL_TIME[0], 0
-        survey = await transact("read", "begin_read", partial(self._survey, reached=reached))
+        reached, before = await transact("write", "begin_write", partial(self._lock, force=force))
+        survey = await transact("read", "begin_table_read", partial(self._survey, reached=reached))
         if survey.faults and not skips_errors:
             causes = "; ".join(f"{cause} in {rows:,}" for cause, rows in survey.faults.items())
             raise InvalidInputError(
@@ -168,14 +170,28 @@ class Backfill:
                 code="invalid_event",
             )
         if force:
-            await transact("write", "begin_write", self._restart)
+            await transact(
+                "write", "begin_write", partial(self._advance, reached=reached, copied=0)
+            )
         checks = list(self._faults_besides_time().values()) if survey.faults else []
-        copied, is_good = before, f"{_first_that_holds(checks)} = 0"
+        copied, is_good = 0, f"{_first_that_holds(checks)} = 0"
         for end in survey.chunk_ends:
-            on_progress(copied - before, survey.rows_to_copy)
-            copied = await transact("write", "begin_write", partial(self._copy_up_to, end, is_good))
-        missed = max(0, survey.rows_behind - before)
-        return BackfillReport(copied - before, before, dict(survey.faults), missed)
+            on_progress(copied, survey.rows_to_copy)
+            copied += await transact(
+                "write", "begin_write", partial(self._copy_up_to, end, is_good)
+            )
+        drift = survey.rows_behind - before
+        return BackfillReport(copied, before, dict(survey.faults), drift, survey.rows_waiting)
+
+
+def _as_flags(source: ForeignTable) -> str:
+    mapping, table = source.mapping, source.table
+    flags = [("table", f"{table.schema}.{table.name}")]
+    flags += [(f"{role}-field", column.name) for role, column in sorted(source.columns.items())]
+    flags += [("tag-field", f"{tag}={column.name}") for tag, column in sorted(source.tags.items())]
+    flags += [("host", mapping.host), ("event", mapping.event or "")]
+    flags += [("source-tz", mapping.zone.key), ("on-dst", mapping.on_dst or "")]
+    return " ".join(f"--{name}={shlex.quote(text)}" for name, text in flags if text)
 
 
 def _first_that_holds(conditions: list[str]) -> str:

@@ -24,6 +24,7 @@ class Description:
     name: str
     is_clustered: bool
     has_our_index: bool
+    kind: str  # table, partitioned or view
     columns: list[Column]
 
     def find(self, name: str) -> Column | None:
@@ -72,6 +73,6 @@ async def describe(session: Session, table: str) -> Description:
         raise bad_parameter("table", message)
     if len(found) > 1:
         raise bad_parameter("table", f"could be {' or '.join(found)}; name one exactly")
-    schema, name, _, clustered, indexes, *_ = rows[0]
-    columns = [Column(*row[5:]) for row in rows]
-    return Description(schema, name, bool(clustered), bool(indexes), columns)
+    schema, name, _, clustered, indexes, kind, *_ = rows[0]
+    columns = [Column(*row[6:]) for row in rows]
+    return Description(schema, name, bool(clustered), bool(indexes), kind, columns)

@@ -8,14 +8,21 @@ from timebuckets.sql.odbc.address import Address
 # By SQLSTATE, or by SQL Server's own number, which is only in the text.
 _CONFLICTS = re.compile(r"40001|40P01|1205|3960|3961")
 _DUPLICATES = re.compile(r"23505|2601|2627")
-_DENIALS = re.compile(r"42501|229|230|262|916|2760|5011|15151|15247")
+_DENIALS = re.compile(r"42501|229|230|262|916|2760|5011|1088|2104|15151|15247")
 _OUTAGES = re.compile(
     r"08...|53...|57...|58...|25006|55P03|HYT0.|615|701|926|1105|1222|3906|3952|3956|3957|3958"
+    r"|976|983|1101|1204|8645|8651|10928|10929|10936|40544"
     r"|4060|4221|6005|9002|40197|40501|40613|49918|49919|49920"
 )
 _NATIVE_NUMBER = re.compile(r"\((\d+)\) \(SQL\w+\)")
 _NOISE = re.compile(r"^(\[[^]]*\] ?)+(ERROR: +)?|;?\s*Error while \w+ .*|\(-?\d+\) \(SQL\w+\).*")
+_PASSWORD = re.compile(r"((?:pwd|password) ?=).*", re.IGNORECASE)  # in an echo of the address
 _LONGEST_CAUSE = 400
+_REMEDIES = {
+    "57014": "raise statement_timeout for this user, if that is what ended it",
+    "55P03|1222": "try again when the long transaction on that table has ended",
+    "3997": "leave MARS_Connection out of db",
+}
 
 
 class ConflictError(UnavailableError):
@@ -40,18 +47,20 @@ class InDoubtError(UnavailableError):
     code = "database_unavailable"
 
 
-def cause_of(error: Exception, address: Address) -> str:
-    text = " ".join(address.hide_passwords(str(error.args[-1])).split())
-    return _NOISE.sub("", text).strip(" ;.")[:_LONGEST_CAUSE]
+def _cause_of(error: Exception) -> str:
+    text = _PASSWORD.sub(r"\1***", " ".join(str(error.args[-1]).split()))
+    cause, half = _NOISE.sub("", text).strip(" ;."), _LONGEST_CAUSE // 2
+    return cause if len(cause) <= _LONGEST_CAUSE else f"{cause[:half]}…{cause[-half:]}"
 
 
 def of_statement(error: Exception, address: Address) -> TimebucketsError:
     codes = [str(error.args[0]), *_NATIVE_NUMBER.findall(str(error.args[-1]))]
-    cause = cause_of(error, address)
+    cause = _cause_of(error)
 
     def is_among(kind: re.Pattern[str]) -> bool:
         return any(map(kind.fullmatch, codes))
 
+    cause += "".join(f"; {text}" for kind, text in _REMEDIES.items() if is_among(re.compile(kind)))
     if is_among(_CONFLICTS):
         return ConflictError(f"the database is too contended now ({cause}); try again")
     if is_among(_DUPLICATES):
@@ -68,11 +77,18 @@ def of_statement(error: Exception, address: Address) -> TimebucketsError:
 
 
 def of_login(error: Exception, address: Address) -> TimebucketsError:
-    state, cause = str(error.args[0]), cause_of(error, address)
+    state, cause = str(error.args[0]), _cause_of(error)
     if state in ("IM002", "IM003") or "Can't open lib" in cause:
         return StoreError(f"{address.missing_driver()} ({cause})", code="driver_missing")
     if re.search(r'database ".*" does not exist|Cannot open database', str(error.args[-1])):
         remedy = "check the name, or create it with CREATE DATABASE, and grant this user access"
+    elif re.search("too many|connection slots", cause):
+        remedy = "raise the server's or the role's limit; each process needs up to 9"
+    elif (
+        re.search("SSL|channel binding|connection option|session is", cause)
+        and "certif" not in cause
+    ):
+        remedy = "check the parameters in db against what the server offers"
     elif state.startswith("28") or re.search(r'authentication|password|role "|pg_hba', cause):
         message = f"{address.shown} refused the login: {cause}; check the user and password in db"
         return UnavailableError(message, code="login_failed")

@@ -12,6 +12,7 @@ from timebuckets.sql.numbering import search, whole
 from timebuckets.sql.odbc import selects
 from timebuckets.sql.odbc.description import Column, Description, describe
 from timebuckets.sql.odbc.dialect import Dialect
+from timebuckets.sql.odbc.pool import Pool
 from timebuckets.sql.odbc.selects import Shape
 from timebuckets.sql.odbc.session import Session
 from timebuckets.sql.odbc.sources import ALL_TIME, Pieces, extent_of, over_all_time
@@ -20,7 +21,7 @@ from timebuckets.sql.store import Sighting, TableMapping
 _ZONED_TIMES = ("timestamp with time zone", "datetimeoffset")
 _PLAIN_TIMES = ("timestamp without time zone", "date", "datetime", "datetime2", "smalldatetime")
 _NUMBERS = ("tinyint", "smallint", "int", "integer", "bigint", "decimal", "numeric", "real",
-            "float", "double precision", "smallmoney")  # fmt: skip
+            "float", "double precision")  # fmt: skip
 _RECENT_YEARS = 30
 
 
@@ -40,8 +41,11 @@ class ForeignTable:
         self.unshifted_sql = dialect.sql("in_utc", column=column) if self._is_zoned else column
 
     @classmethod
-    async def describe(cls, session: Session, mapping: TableMapping) -> "ForeignTable":
-        return cls(session.dialect, await describe(session, mapping.table), mapping)
+    async def describe(cls, pool: Pool, mapping: TableMapping) -> "ForeignTable":
+        async def work(session: Session) -> ForeignTable:
+            return cls(session.dialect, await describe(session, mapping.table), mapping)
+
+        return await pool.transact("read", "begin_table_read", work)
 
     def _find_columns(self) -> dict[str, Column]:
         table, mapping, columns = self.table, self.mapping, {}
@@ -138,8 +142,8 @@ class ForeignTable:
             return self.dialect.sql("tag_label", text=self.tag_sql(tag))
         mapping = self.mapping
         default = mapping.host if label == "host" else mapping.event or self.table.name
-        if label not in self.columns:
-            default = mapping.lone_filters.get(label) or default
+        if label == "event" and label not in self.columns:
+            default = mapping.lone_event or default
         return self.name_sql_of(label, default)
 
     def _read(self, shape: Shape) -> Iterator[str]:

@@ -17,7 +17,7 @@ from timebuckets.sql.odbc.session import Session
 
 T = TypeVar("T")
 Lane = Literal["write", "lookup", "upkeep", "read"]
-Mode = Literal["begin_write", "begin_read", "begin_snapshot"]
+Mode = Literal["begin_write", "begin_read", "begin_table_read", "begin_snapshot"]
 Work = Callable[[Session], Awaitable[T]]
 
 # Each kind of work has connections of its own, so that none waits for another.
@@ -65,7 +65,7 @@ class Pool:
                     await session.run(mode)
                 result = await work(session)
                 if mode:
-                    is_committing = mode != "begin_read"
+                    is_committing = not mode.endswith("read")
                     await session.run("commit")
                 return result
         except TimeoutError:

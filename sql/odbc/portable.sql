@@ -5,6 +5,10 @@
 -- name: ping
 SELECT 1;
 
+-- name: ping_for_writing
+-- Fails as an insert would: on a standby, behind a lock, or without the privilege.
+INSERT INTO {events} (Event, DateTime) SELECT Event, DateTime FROM {events} WHERE 1 = 0;
+
 -- name: versions
 SELECT Track, MAX(Version) FROM timebuckets.SchemaJournal GROUP BY Track;
 
@@ -194,15 +198,17 @@ WHERE (e.Slot IS NULL OR s.Slot IS NULL OR e.FirstTime <> s.FirstTime OR e.LastT
   );
 
 -- name: survey_table
--- The rows of each hour, apart by their fault. {time} is null where it is out of range.
-SELECT Fault, IsCopied, {count}(*), MAX(DateTime)
+-- The rows of each hour, apart by their fault and by whether they are past, due or future.
+-- {time} is null where it is out of range.
+SELECT Fault, Era, {count}(*), MAX(DateTime)
 FROM (
     SELECT Fault, DateTime, {hour} AS HourOfRow,
-           CASE WHEN DateTime < {reached} THEN 1 ELSE 0 END AS IsCopied
+           CASE WHEN DateTime < {reached} THEN -1 WHEN DateTime < {now} THEN 0 ELSE 1 END AS Era
     FROM (SELECT {fault} AS Fault, {time} AS DateTime FROM {table}) AS Judged
 ) AS Surveyed
-GROUP BY Fault, IsCopied, HourOfRow
+GROUP BY Fault, Era, HourOfRow
 ORDER BY MAX(DateTime);
 
 -- name: advance_backfill
-UPDATE timebuckets.Backfill SET Reached = {reached}, Copied = {copied} WHERE Digest = '{digest}';
+UPDATE timebuckets.Backfill SET Source = {source}, Reached = {reached}, Copied = {copied}
+WHERE Digest = '{digest}';

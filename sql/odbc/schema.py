@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -22,15 +23,22 @@ async def has_summaries(session: Session) -> bool:
     return any(track == "summaries" for track, _ in await session.run("versions"))
 
 
+async def has_idle_triggers(session: Session) -> bool:
+    return bool((await session.run("idle_triggers"))[0][0])
+
+
 async def _versions(session: Session, shown: str) -> dict[str, int]:
     [(has_journal, has_events)] = await session.run("find_tables")
     if has_events and not has_journal:
         raise StoreError(
             f"{shown} has a TimedEvent that Timebuckets did not create, or this user may not see "
             "the schema timebuckets. Graph that table in place with --table TimedEvent, or rename "
-            "it and copy it in with timebuckets backfill",
+            "it and its index IX_TimedEvent, and copy it in with timebuckets backfill",
             code="not_a_database",
         )
+    if has_journal and not has_events:
+        message = f"{shown} has lost its TimedEvent, or this user may not see it; put it back"
+        raise StoreError(message, code="not_a_database")
     return {row[0]: row[1] for row in await session.run("versions")} if has_journal else {}
 
 
@@ -66,16 +74,22 @@ def _starts_summaries(steps: Steps) -> bool:
 async def migrate(pool: Pool, access: Access, summaries: bool | None) -> None:
     shown = pool.address.shown
 
-    async def look_in_turn(session: Session) -> tuple[Steps, bool]:
-        await session.run("lock_schema")  # of two that start together, the second finds it done
+    async def look(session: Session) -> tuple[Steps, bool]:
         versions = await _versions(session, shown)
         return _steps(session.dialect, versions, access, summaries, shown), not versions
+
+    async def look_in_turn(session: Session) -> tuple[Steps, bool]:
+        await session.run("lock_schema")  # of two that start together, the second finds it done
+        return await look(session)
 
     async def apply(session: Session) -> None:
         steps, is_new = await look_in_turn(session)
         for script in _scripts(session.dialect, steps, is_new=is_new):
             await session.script(script)
 
+    with suppress(StoreError):  # it may have seen another's migration half done
+        if not (await pool.transact("upkeep", "begin_write", look))[0]:
+            return
     steps, _ = await pool.transact("upkeep", "begin_write", look_in_turn)
     if _starts_summaries(steps):
         await pool.transact("upkeep", None, partial(run_script, name="prepare_summaries"))

@@ -17,6 +17,7 @@ from timebuckets.sql.odbc.dialect import Dialect, batches_of, dialect_named
 Rows = list[Sequence[Any]]
 
 _LOGIN_SECONDS = 5
+_ENTRA_LOGIN_SECONDS = 20
 _CANCEL_AGAIN_SECONDS = 0.1
 _DIALECT_OF_SERVER = {"PostgreSQL": "postgresql", "Microsoft SQL Server": "mssql"}
 _LONG_TEXT = (pyodbc.SQL_WVARCHAR, 0, 0)  # nvarchar(max), where the default would be ntext
@@ -42,7 +43,7 @@ class Session:
             connection = await aioodbc.connect(
                 dsn=address.connection_string(drivers),
                 autocommit=True,
-                timeout=_LOGIN_SECONDS,
+                timeout=_LOGIN_SECONDS if address.dialect == "postgresql" else _ENTRA_LOGIN_SECONDS,
                 executor=threads,
             )
         except pyodbc.Error as error:

@@ -12,7 +12,7 @@ from timebuckets.core.grid import Grid
 from timebuckets.core.parts import PARTS
 from timebuckets.core.query import Filter
 from timebuckets.sql.odbc import pieces, selects
-from timebuckets.sql.odbc.schema import has_summaries
+from timebuckets.sql.odbc.schema import has_idle_triggers, has_summaries
 from timebuckets.sql.odbc.selects import EACH_VALUE, Shape
 from timebuckets.sql.odbc.session import Session
 from timebuckets.sql.plan import SLOT_ORIGIN
@@ -85,8 +85,9 @@ class OwnEvents:
 
     async def _stale_spans(self, session: Session) -> list[tuple[int, int]] | None:
         """None where there are no summaries to read."""
-        is_usable = self._use_summaries and await has_summaries(session)
-        return await stale_spans(session) if is_usable else None
+        if self._use_summaries and await has_summaries(session):
+            return None if await has_idle_triggers(session) else await stale_spans(session)
+        return None
 
     async def pieces(self, session: Session) -> Pieces:
         stale = await self._stale_spans(session)

@@ -13,11 +13,19 @@ from timebuckets.core.result import Cells, Series
 from timebuckets.sql.odbc import reader, schema, summaries
 from timebuckets.sql.odbc.faults import ConflictError
 from timebuckets.sql.odbc.foreign import ForeignTable
-from timebuckets.sql.odbc.pool import Pool
+from timebuckets.sql.odbc.pool import Mode, Pool
 from timebuckets.sql.odbc.session import Session
 from timebuckets.sql.odbc.sources import OwnEvents, Source
 from timebuckets.sql.odbc.writer import Writer
-from timebuckets.sql.store import Access, Aggregation, Catalog, EventStore, Receipt, StoreOptions
+from timebuckets.sql.store import (
+    Access,
+    Aggregation,
+    Catalog,
+    EventStore,
+    Receipt,
+    StoreOptions,
+    catch_up,
+)
 
 _PING_SECONDS = 5
 _EXPIRY_INTERVAL = clock.MINUTE
@@ -28,8 +36,8 @@ _BULK_ROWS = 50_000
 async def open_on(pool: Pool, access: Access, options: StoreOptions) -> EventStore:
     try:
         if options.table:
-            describe = partial(ForeignTable.describe, mapping=options.table)
-            return TableInPlace(pool, await pool.transact("read", "begin_read", describe))
+            table = await ForeignTable.describe(pool, options.table)
+            return TableInPlace(pool, table, "begin_table_read", "ping")
         await schema.migrate(pool, access, options.summaries)
         return ServerStore(pool, access, options)
     except BaseException:
@@ -38,25 +46,26 @@ async def open_on(pool: Pool, access: Access, options: StoreOptions) -> EventSto
 
 
 class _Reading:
-    def __init__(self, pool: Pool, source: Source) -> None:
+    def __init__(self, pool: Pool, source: Source, mode: Mode, ping: str) -> None:
+        self._mode, self._ping = mode, ping
         self._pool = pool
         self._source = source
 
     async def aggregate(self, request: Aggregation) -> tuple[list[Series], Cells]:
         work = partial(reader.aggregate, self._source, request)
-        return await self._pool.transact("read", "begin_read", work)
+        return await self._pool.transact("read", self._mode, work)
 
     async def extent(self, filters: Sequence[Filter]) -> tuple[int, int] | None:
         work = partial(self._source.extent, filters=filters)
-        return await self._pool.transact("read", "begin_read", work)
+        return await self._pool.transact("read", self._mode, work)
 
     async def series(self, most: int) -> Catalog:
         work = partial(reader.catalog, self._source, most)
-        return await self._pool.transact("read", "begin_read", work)
+        return await self._pool.transact("read", self._mode, work)
 
     async def ping(self) -> None:
         await self._pool.transact(
-            "lookup", None, lambda session: session.run("ping"), _PING_SECONDS
+            "lookup", None, lambda session: session.run(self._ping), _PING_SECONDS
         )
 
     async def close(self) -> None:
@@ -65,7 +74,10 @@ class _Reading:
 
 class ServerStore(_Reading):
     def __init__(self, pool: Pool, access: Access, options: StoreOptions) -> None:
-        super().__init__(pool, OwnEvents(use_summaries=options.summaries is not False))
+        events = OwnEvents(use_summaries=options.summaries is not False)
+        super().__init__(
+            pool, events, "begin_read", "ping" if access == "read" else "ping_for_writing"
+        )
         self._read_only = access == "read"
         self._writer = Writer(pool)
         self._next_expiry = 0
@@ -121,8 +133,7 @@ class ServerStore(_Reading):
         if not (repair and report.mismatches):
             return report
         await transact("upkeep", "begin_write", summaries.mark_all_stale)
-        while await self.maintain():
-            pass
+        await catch_up(self)
         afterwards = await transact("read", "begin_read", summaries.compare)
         return replace(report, repaired=not afterwards.mismatches)
 

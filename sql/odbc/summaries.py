@@ -8,10 +8,11 @@ from collections.abc import Iterable
 
 from timebuckets.core.backend import CheckReport, Mismatch
 from timebuckets.core.clock import DAY
+from timebuckets.core.errors import StoreError
 from timebuckets.core.grid import Grid, Run
 from timebuckets.core.parts import part_ranges
 from timebuckets.sql.odbc import pieces, profiles, selects
-from timebuckets.sql.odbc.schema import has_summaries
+from timebuckets.sql.odbc.schema import has_idle_triggers, has_summaries
 from timebuckets.sql.odbc.selects import Shape
 from timebuckets.sql.odbc.session import Session
 from timebuckets.sql.odbc.sources import ALL_TIME, from_hour_slot, outermost_time
@@ -106,6 +107,12 @@ async def compare(session: Session) -> CheckReport:
     [(events,)] = await session.run("count_events")
     if not await has_summaries(session):
         return CheckReport(events, [], has_summaries=False)
+    if await has_idle_triggers(session):
+        raise StoreError(
+            "a trigger on TimedEvent is disabled or missing, so queries pass over the summaries; "
+            "enable it, and then run timebuckets check --repair",
+            code="triggers_disabled",
+        )
     for tier in TIERS:
         shape = _shape_of(tier)
         stored = [

@@ -13,16 +13,10 @@ from timebuckets.sql.odbc.foreign import ForeignTable
 from timebuckets.sql.odbc.index_script import index_script
 from timebuckets.sql.odbc.pool import Pool
 from timebuckets.sql.odbc.store import open_on
-from timebuckets.sql.store import BackfillReport, EventStore, StoreOptions, TableMapping
+from timebuckets.sql.store import BackfillReport, EventStore, StoreOptions, TableMapping, catch_up
 
 _PAUSE_SECONDS = 0.2
 _WORTH_FINISHING = 1_000_000
-
-
-async def _describe(pool: Pool, mapping: TableMapping) -> ForeignTable:
-    return await pool.transact(
-        "read", "begin_read", partial(ForeignTable.describe, mapping=mapping)
-    )
 
 
 async def migration_script(address: Address, summaries: bool | None) -> str:
@@ -38,7 +32,7 @@ async def drop_summaries(address: Address) -> None:
 
 async def index_ddl(address: Address, mapping: TableMapping) -> str:
     async with aclosing(Pool(address)) as pool:
-        return index_script(await _describe(pool, mapping))
+        return index_script(await ForeignTable.describe(pool, mapping))
 
 
 async def backfill(
@@ -51,7 +45,7 @@ async def backfill(
     force: bool,
 ) -> BackfillReport:
     async with aclosing(Pool(address)) as pool:
-        job = Backfill(pool, await _describe(pool, mapping))
+        job = Backfill(pool, await ForeignTable.describe(pool, mapping))
         store = await open_on(pool, "write", StoreOptions(summaries))
         compacting = asyncio.create_task(_keep_compacting(store))
         try:
@@ -60,14 +54,13 @@ async def backfill(
             compacting.cancel()
             await asyncio.wait([compacting])
         # A little pending work slows no query, and the next process that writes will do it.
-        while report.copied >= _WORTH_FINISHING and await store.maintain():
-            pass
+        if report.copied >= _WORTH_FINISHING:
+            await catch_up(store)
         return report
 
 
 async def _keep_compacting(store: EventStore) -> None:
     while True:
         with suppress(TimebucketsError):  # the copy itself reports what is wrong
-            while await store.maintain():
-                pass
+            await catch_up(store)
         await asyncio.sleep(_PAUSE_SECONDS)

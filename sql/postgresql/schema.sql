@@ -13,6 +13,8 @@ SET standard_conforming_strings = on;
 
 -- name: lock_schema
 SELECT 1 FROM pg_advisory_xact_lock(hashtext('timebuckets.migrate'));
+-- DDL that queues behind a long transaction would hold up everyone behind it.
+SET LOCAL lock_timeout = '2s';
 
 -- name: find_tables
 -- Not to_regclass: its cache may be from before the lock was granted.
@@ -20,6 +22,11 @@ SELECT (SELECT count(*) FROM pg_tables WHERE schemaname = 'timebuckets' AND tabl
        (SELECT count(*) FROM pg_tables WHERE schemaname = 'public' AND tablename = 'timedevent');
 
 -- name: create_journal
+DO $$ BEGIN
+    IF current_setting('server_encoding') <> 'UTF8' THEN
+        RAISE 'names may be any Unicode, so create the database with ENCODING UTF8';
+    END IF;
+END $$;
 CREATE SCHEMA IF NOT EXISTS timebuckets;
 CREATE TABLE timebuckets.SchemaJournal (
     Track   varchar(20),

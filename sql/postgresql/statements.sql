@@ -4,6 +4,9 @@ BEGIN ISOLATION LEVEL READ COMMITTED;
 -- name: begin_read
 BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
 
+-- name: begin_table_read
+BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
+
 -- name: begin_snapshot
 BEGIN ISOLATION LEVEL REPEATABLE READ;
 
@@ -55,6 +58,11 @@ SELECT (DateTime::date - DATE '0001-01-01') * 24 + HH AS Slot, pair.key COLLATE 
 FROM public.TimedEvent CROSS JOIN jsonb_each_text(Tags) AS pair
 WHERE {condition} AND Tags IS NOT NULL AND pair.value IS NOT NULL AND length(pair.key) <= 64
 GROUP BY 1, 2
+
+-- name: idle_triggers
+SELECT 5 - count(*) FROM pg_trigger AS t JOIN pg_proc AS f ON f.oid = t.tgfoid
+WHERE t.tgrelid = 'public.timedevent'::regclass AND t.tgenabled IN ('O', 'A')
+  AND f.pronamespace = 'timebuckets'::regnamespace;
 
 -- name: merge_tier
 INSERT INTO timebuckets.{table} AS stored

@@ -2,11 +2,12 @@
 
 -- name: describe_table
 -- For each column: its table, whether that is on the search path and has a clustered index or
--- ours, and its name, type and formula.
+-- ours, what kind it is, and the column's name, type and formula.
 SELECT s.nspname::text, t.relname::text, pg_table_is_visible(t.oid)::integer,
        (SELECT count(*) FROM pg_index WHERE indrelid = t.oid AND indisclustered),
        (SELECT count(*) FROM pg_class AS i
         WHERE i.relnamespace = s.oid AND i.relname = ('IX_' || t.relname || '_YYYY_SS')::name),
+       CASE t.relkind WHEN 'r' THEN 'table' WHEN 'p' THEN 'partitioned' ELSE 'view' END,
        c.attname::text, format_type(coalesce(nullif(y.typbasetype, 0), y.oid), NULL),
        CASE WHEN c.attgenerated <> '' THEN pg_get_expr(f.adbin, f.adrelid) END
 FROM pg_class AS t
@@ -81,9 +82,9 @@ WITH copied AS (
 SELECT count(*) FROM copied;
 
 -- name: lock_backfill
-INSERT INTO timebuckets.Backfill (Digest, Reached, Copied) VALUES ('{digest}', {start}, 0)
+INSERT INTO timebuckets.Backfill (Digest, Source, Reached, Copied) VALUES ('{digest}', {source}, {start}, 0)
 ON CONFLICT DO NOTHING;
-SELECT Reached, Copied FROM timebuckets.Backfill WHERE Digest = '{digest}' FOR UPDATE;
+SELECT Source, Reached, Copied FROM timebuckets.Backfill WHERE Digest = '{digest}' FOR UPDATE;
 
 -- name: add_columns
 ALTER TABLE {table}

@@ -125,9 +125,13 @@ def test_a_repeat_copies_only_newer_rows_and_owns_up_to_older_ones(dba, cli):
     )
     assert counts(cli, *TICKETS, "--event", "Ticket") == {"a": 2, "-": 1}
     assert "copied 3 rows." in cli(*COPY).output
-    assert "copied 0 rows, after 3" in cli(*COPY, "--source-tz", "Etc/UTC").output
+    assert "copied 0 rows, after 3" in cli(*COPY).output
+    for other in (["--source-tz", "Asia/Tokyo"], ["--host-field", ""]):
+        assert "--source-tz=UTC" in cli(*COPY, *other, status=1).output
+    add(dba, "Tickets", [(datetime.now(UTC).replace(tzinfo=None) + timedelta(hours=9), "soon")])
+    assert "1 row dated in the future" in cli(*COPY).output
     add(dba, "Tickets", [(datetime(2020, 1, 1), "older"), (datetime(2020, 1, 3, 0, 0, 1), "newer")])
-    assert "1 row came into Tickets" in cli(*COPY).output
+    assert "1 more than the 3 rows" in cli(*COPY).output
     assert counts(cli, "--event", "Ticket") == {"a": 2, "-": 1, "newer": 1}
     assert "copied 5 rows." in cli(*COPY, "--force").output
 
@@ -151,7 +155,8 @@ async def test_interrupted_and_simultaneous_copies_double_nothing(dba, monkeypat
     with pytest.raises(UnavailableError):
         await copy(fail_halfway)
     assert dba.sql("SELECT COUNT(*) FROM TimedEvent") == [(72,)]
-    await asyncio.gather(copy(print), copy(print))
+    reports = await asyncio.gather(copy(print), copy(print))
+    assert sum(report.copied for report in reports) == 200 - 72
     assert dba.sql("SELECT COUNT(*), COUNT(DISTINCT DateTime) FROM TimedEvent") == [(200, 100)]
 
 
@@ -160,7 +165,7 @@ def test_bad_rows_copy_nothing_unless_skipped(dba, cli):
     tickets(dba, [(day, "a"), (None, "a"), (datetime(1, 1, 1), "a"), (datetime(9999, 12, 31), "a")])
     add(dba, "Tickets", [(day, "x" * 256), (day, "a\nb")])
     refusal = cli(*COPY, status=1).output.lower()
-    for cause in ("is null in 1", "in the future in 2", "over 255 long in 1", "character in 1"):
+    for cause in ("is null in 1", "days ahead in 2", "over 255 long in 1", "character in 1"):
         assert cause in refusal
     assert counts(cli) == {}
     assert "Skipped 2 rows" in cli(*COPY, "--on-error", "skip").output
@@ -193,6 +198,12 @@ def test_the_index_is_nonclustered_beside_a_clustered_key(dba, cli):
     assert "INCLUDE" in script
     assert "CLUSTER ON" not in script
     dba.run_printed(script)
+    dba.sql("CREATE VIEW Seen AS SELECT DateTime FROM Tickets")
+    assert "is a view" in cli("index-ddl", "--table", "Seen", status=2).output
+    assert counts(cli, "--table", "Seen", "--host", "a") == {}
+    if not dba.is_mssql:
+        dba.sql("CREATE TABLE Parted (DateTime timestamp) PARTITION BY RANGE (DateTime)")
+        dba.run_printed(cli("index-ddl", "--table", "Parted").stdout)
     create(dba, "Other", "DateTime {plain}, MM int", [])
     assert "not computed from" in cli("index-ddl", "--table", "Other", status=2).output
 

@@ -96,3 +96,19 @@ def test_the_privileges_in_the_manual_are_enough(cli, dba, start_service):
     assert "rebuilt" in cli("check", "--repair", "--db", urls["service"]).output
     assert "agree with 2 events" in cli("check", "--db", urls["reader"]).output
     assert "permission denied" in cli("send", "e", "--db", urls["reader"], status=1).output
+
+
+@only_postgresql
+def test_a_migration_does_not_queue_behind_a_long_transaction(cli, dba):
+    cli("migrate", "--no-summaries")
+    with dba.connect(autocommit=False) as slow:
+        slow.execute("INSERT INTO TimedEvent (Event, DateTime) VALUES ('e', '2020-01-01')")
+        assert "long transaction" in cli("migrate", "--summaries", status=1).output
+    assert tracks(dba) == ["events"]
+
+
+@only_postgresql
+def test_a_database_that_cannot_hold_every_name_is_refused(cli, dba):
+    name = f"{dba.url.rpartition('/')[2]}_latin"
+    dba.sql(f"CREATE DATABASE {name} ENCODING LATIN1 TEMPLATE template0")
+    assert "ENCODING UTF8" in cli("migrate", "--db", f"{dba.url}_latin", status=1).output

@@ -1,6 +1,8 @@
 """Several processes on one database, and what they do when it fails."""
 
 import asyncio
+import os
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -147,6 +149,10 @@ async def test_senders_are_told_to_wait_while_the_database_is_away(aiohttp_clien
 def test_failed_logins_say_what_to_do_and_show_no_password(dba, cli):
     for url, remedy in {
         dba.url.replace(PASSWORD, "wrong-word"): "check the user and password",
+        f"{dba.url}?sslmod=require": "check the parameters",
+        f"{dba.url}?sslmode=require": "check the parameters",
+        f"{dba.url}?target_session_attrs=standby": "cannot connect",
+        f"odbc:Driver={{Absent;PWD={PASSWORD}}}": "install the driver",
         f"{dba.url}x": "CREATE DATABASE",
         f"{dba.url}?driver=Absent": "install psqlODBC",
         f"odbc:Driver=Absent;PWD={PASSWORD}": "install the driver",
@@ -169,3 +175,25 @@ def test_awkward_passwords_and_plain_connection_strings(dba, cli):
     )
     cli("send", "e", "--db", plain)
     assert "agree with 2 events" in cli("check", "--repair", "--db", plain).output
+
+
+@only_postgresql
+async def test_a_database_that_takes_no_writes_is_not_ready(backend, open_http, dba):
+    dba.sql(f"ALTER DATABASE {dba.url.rpartition('/')[2]} SET default_transaction_read_only = on")
+    http, _ = await open_http()
+    assert [(await http.get(path)).status for path in ("/readyz", "/v1/buckets")] == [503, 200]
+
+
+@only_postgresql
+def test_sigterm_ends_a_service_whose_database_is_frozen(start_service, dba):
+    service = start_service()
+    found = dba.sql("SELECT pid FROM pg_stat_activity WHERE application_name = 'timebuckets'")
+    assert found
+    try:
+        for (pid,) in found:
+            os.kill(pid, signal.SIGSTOP)
+        assert service.request("/readyz")[0] == 503
+        assert service.stop() == 0
+    finally:
+        for (pid,) in found:
+            os.kill(pid, signal.SIGCONT)

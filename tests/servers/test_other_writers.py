@@ -9,6 +9,7 @@ import pytest
 
 from support.backend import ask, by_host, hits, send, totals
 from support.servers import only_postgresql
+from timebuckets import StoreError
 from timebuckets.sql.odbc.session import Session
 
 START = datetime(2023, 1, 1)
@@ -124,7 +125,11 @@ async def test_truncate(backend, dba):
         ("UPDATE timebuckets.QuarterHourSummary SET Slot = Slot + 96", "QuarterHourSummary"),
         ("UPDATE timebuckets.DayProfile SET Q50 = 7", "DayProfile"),
         ("DELETE FROM timebuckets.TagSummary", "TagSummary"),
-        ("ALTER TABLE TimedEvent DISABLE TRIGGER ALL; DELETE FROM TimedEvent", "DaySummary"),
+        (
+            "ALTER TABLE TimedEvent DISABLE TRIGGER ALL; DELETE FROM TimedEvent;"
+            "ALTER TABLE TimedEvent ENABLE TRIGGER ALL",
+            "DaySummary",
+        ),
     ],
 )
 async def test_check_finds_damage_and_repair_mends_it(backend, dba, damage, table):
@@ -165,3 +170,20 @@ async def test_a_six_day_query_seeks_the_index(open_backend, dba, monkeypatch):
     plan = "\n".join(line for (line,) in dba.sql(f"EXPLAIN {query}"))
     assert "Seq Scan" not in plan
     assert plan.count("Index Cond: ((yyyy = 202") == query.count("FROM public.TimedEvent") > 5
+
+
+async def test_counts_stay_exact_while_triggers_are_disabled(backend, dba):
+    dba.sql("ALTER TABLE TimedEvent DISABLE TRIGGER ALL")
+    await send(backend, hits("2020-01-01T10:00Z"))
+    assert await totals(backend, start="2020-01-01", end="2021-01-01") == {"a": 1}
+    with pytest.raises(StoreError, match="enable it"):
+        await backend.check(repair=True)
+
+
+@only_postgresql
+async def test_a_publication_of_all_tables_stops_nothing(backend, dba):
+    dba.sql("CREATE PUBLICATION Everything FOR ALL TABLES")
+    await send(backend, hits("2020-01-01T10:00Z", "2020-01-01T11:00Z", tags={"t": 1}))
+    dba.sql("DELETE FROM TimedEvent WHERE HH = 10")
+    await backend.catch_up()
+    assert dba.sql("SELECT Events FROM timebuckets.DaySummary") == [(1,)]

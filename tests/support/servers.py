@@ -49,7 +49,7 @@ class Database:
     def run_printed(self, script):
         """Runs a script as its server's own command-line client would."""
         if self.is_mssql:
-            return self.sql(script.replace(":on error exit", ""))
+            return self.sql(script.rpartition("SET NOEXEC ON;\nEND;")[2])
         psql = [PostgreSql.program("psql"), "-X", "-q", self.url]
         return subprocess.run(psql, input=script, text=True, check=True, capture_output=True)
 

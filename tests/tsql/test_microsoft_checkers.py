@@ -100,6 +100,7 @@ async def use_everything(open_backend, dba):
     span = {"start": "2019-03-03T01:02:03.5Z", "end": "2021-05-05T06:07:08.9Z"}
     for reader in readers:
         await reader.series()
+        await reader.store.ping()
         for query in (
             {"every": "1d", "tz": "Asia/Kolkata", "host": ["a", "b*"]},
             {"every": "1mo", "tz": "Europe/Berlin", "stat": "mean", "by": "none"},
@@ -127,7 +128,8 @@ async def test_every_statement_passes_and_known_bad_ones_do_not(open_backend, db
         schema.script(MSSQL, {}, True, "").removeprefix(MSSQL.sql("script_preamble"))
     )
     assert set(printed) <= set(sent)
-    definitions = [batch for batch in sent if IS_DEFINITION.match(batch)]
+    [executed] = re.findall(r"EXECUTE \(N'(.*)'\)", "\n".join(sent))
+    definitions = [executed, *(batch for batch in sent if IS_DEFINITION.match(batch))]
     definitions += [f"CREATE TABLE dbo.{t} ({COLUMNS.format(k)})" for t, (_, k) in TABLES.items()]
     statements = [batch for batch in sent if batch not in definitions]
     messages = check(definitions, statements + KNOWN_BAD)
@@ -143,7 +145,9 @@ async def test_every_statement_passes_and_known_bad_ones_do_not(open_backend, db
 
 @pytest.mark.parametrize(("kind", "is_clustered"), [("datetime", False), ("datetimeoffset", True)])
 def test_the_ddl_for_an_existing_table(kind, is_clustered):
-    table = Description("dbo", "Tickets", is_clustered, False, [Column("DateTime", kind, None)])
+    table = Description(
+        "dbo", "Tickets", is_clustered, False, "table", [Column("DateTime", kind, None)]
+    )
     batches = batches_of(index_script(ForeignTable(MSSQL, table, table_mapping("Tickets"))))
     [columns], [index] = ([b for b in batches if b.startswith(w)] for w in ("ALTER", "CREATE"))
     assert index.startswith("CREATE NONCLUSTERED" if is_clustered else "CREATE CLUSTERED")

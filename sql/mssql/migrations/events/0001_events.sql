@@ -24,6 +24,9 @@ CREATE TABLE dbo.TimedEvent (
 GO
 CREATE CLUSTERED INDEX IX_TimedEvent ON dbo.TimedEvent (YYYY, MM, DD, HH, NN, SS);
 GO
+-- A batch of over 5,000 events would otherwise lock out every other writer until its commit.
+ALTER TABLE dbo.TimedEvent SET (LOCK_ESCALATION = DISABLE);
+GO
 -- The answers given under idempotency keys, and a mark for each commit. Null never expires.
 CREATE TABLE timebuckets.Receipt (
     KeyDigest   binary(16) NOT NULL CONSTRAINT PK_Receipt PRIMARY KEY NONCLUSTERED,
@@ -44,6 +47,7 @@ GO
 -- Each backfill has copied its table's rows before Reached, in microseconds since 1970.
 CREATE TABLE timebuckets.Backfill (
     Digest  char(64) NOT NULL CONSTRAINT PK_Backfill PRIMARY KEY CLUSTERED,
+    Source  nvarchar(max) NOT NULL,
     Reached bigint NOT NULL,
     Copied  bigint NOT NULL
 );

@@ -126,15 +126,19 @@ CREATE TRIGGER dbo.TimedEvent_Inserted ON dbo.TimedEvent AFTER INSERT AS
 BEGIN
     SET NOCOUNT ON;
 
+    -- No aggregate meets a null here: its warning would reach the writer, and confuse some drivers.
     INSERT INTO timebuckets.PendingSummary
         (Slot, Host, Event, Events, Valued, Total, Smallest, Largest, FirstTime, LastTime)
     SELECT DATEDIFF(day, DATEFROMPARTS(1, 1, 1), DATEFROMPARTS(YYYY, MM, DD)) * 96
                + HH * 4 + NN / 15,
-           Host, Event, COUNT_BIG(*), SUM(CASE WHEN Value IS NULL THEN 0 ELSE 1 END),
+           Host, Event, COUNT_BIG(*), COUNT_BIG(*) * HasValue,
            SUM(CASE WHEN ABS(Value) < 1e280 THEN Value ELSE 0 END),
-           MIN(Value), MAX(Value), MIN(DateTime), MAX(DateTime)
+           CASE WHEN HasValue = 1 THEN MIN(ISNULL(Value, 0)) END,
+           CASE WHEN HasValue = 1 THEN MAX(ISNULL(Value, 0)) END,
+           MIN(DateTime), MAX(DateTime)
     FROM inserted
-    GROUP BY YYYY, MM, DD, HH, NN / 15, Host, Event;
+    CROSS APPLY (SELECT CASE WHEN Value IS NULL THEN 0 ELSE 1 END AS HasValue) AS flag
+    GROUP BY YYYY, MM, DD, HH, NN / 15, Host, Event, HasValue;
 
     INSERT INTO timebuckets.PendingTag (Slot, Tag, FirstTime, LastTime)
     SELECT DATEDIFF(day, DATEFROMPARTS(1, 1, 1), DATEFROMPARTS(e.YYYY, e.MM, e.DD)) * 24 + e.HH,

@@ -17,6 +17,8 @@ CREATE TABLE public.TimedEvent (
 CREATE INDEX IX_TimedEvent ON public.TimedEvent (YYYY, MM, DD, HH, NN, SS);
 -- Rows lie in the order of their arrival. After loading history out of order, CLUSTER sorts them.
 ALTER TABLE public.TimedEvent CLUSTER ON IX_TimedEvent;
+-- Under a publication, a table with no key could not otherwise be updated or deleted from.
+ALTER TABLE public.TimedEvent REPLICA IDENTITY FULL;
 
 -- The answers given under idempotency keys, and a mark for each commit. Null never expires.
 CREATE TABLE timebuckets.Receipt (
@@ -37,6 +39,7 @@ CREATE TABLE timebuckets.Series (
 -- Each backfill has copied its table's rows before Reached, in microseconds since 1970.
 CREATE TABLE timebuckets.Backfill (
     Digest  char(64) PRIMARY KEY,
+    Source  text NOT NULL,
     Reached bigint NOT NULL,
     Copied  bigint NOT NULL
 );

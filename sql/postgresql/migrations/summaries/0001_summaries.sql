@@ -79,6 +79,9 @@ CREATE INDEX IX_StaleSpan ON timebuckets.StaleSpan (StartSlot);
 CREATE TABLE timebuckets.SummaryLock (Steps bigint NOT NULL);
 INSERT INTO timebuckets.SummaryLock (Steps) VALUES (0);
 
+ALTER TABLE timebuckets.StaleSpan REPLICA IDENTITY FULL;
+ALTER TABLE timebuckets.SummaryLock REPLICA IDENTITY FULL;
+
 -- The triggers run as their owner, so a writer needs rights on TimedEvent alone.
 CREATE FUNCTION timebuckets.NoteInserted() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
