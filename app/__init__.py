@@ -1,10 +1,13 @@
 """Event analytics: events in over HTTP, exact time buckets out, on a graph."""
 
+import importlib
 from typing import TYPE_CHECKING
 
 from timebuckets.core.errors import (
+    ConflictError,
     InvalidInputError,
     KeyReusedError,
+    NotFoundError,
     StoreError,
     TimebucketsError,
     TimedOutError,
@@ -14,24 +17,49 @@ from timebuckets.core.errors import (
 
 if TYPE_CHECKING:
     from timebuckets.connection import Connection, connect
+    from timebuckets.database import open_database
+    from timebuckets.sql.control.database import Database
+    from timebuckets.sql.control.jobs import GiveUp, Job, Retire
+    from timebuckets.sql.control.maps import Column, Document, DocumentMap, Unique
+    from timebuckets.sql.control.transaction import Transaction
 
 __all__ = [
+    "Column",
+    "ConflictError",
     "Connection",
+    "Database",
+    "Document",
+    "DocumentMap",
+    "GiveUp",
     "InvalidInputError",
+    "Job",
     "KeyReusedError",
+    "NotFoundError",
+    "Retire",
     "StoreError",
     "TimebucketsError",
     "TimedOutError",
     "TooLargeError",
+    "Transaction",
     "UnavailableError",
+    "Unique",
     "connect",
+    "open_database",
 ]
+
+# Importing the package stays cheap: these load on first use.
+_LAZY = {
+    ".connection": ("Connection", "connect"),
+    ".database": ("open_database",),
+    ".sql.control.database": ("Database",),
+    ".sql.control.jobs": ("GiveUp", "Job", "Retire"),
+    ".sql.control.maps": ("Column", "Document", "DocumentMap", "Unique"),
+    ".sql.control.transaction": ("Transaction",),
+}
 
 
 def __getattr__(name: str) -> object:
-    # Importing the package stays cheap: the rest loads on first use.
-    if name in ("Connection", "connect"):
-        from timebuckets import connection
-
-        return getattr(connection, name)
+    for module, names in _LAZY.items():
+        if name in names:
+            return getattr(importlib.import_module(module, __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

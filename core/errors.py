@@ -48,6 +48,18 @@ class InvalidInputError(TimebucketsError):
     code = "invalid_input"
 
 
+class NotFoundError(TimebucketsError):
+    status = 404
+    code = "not_found"
+
+
+class ConflictError(TimebucketsError):
+    """A name is taken, or a version is stale. Nothing was stored."""
+
+    status = 409
+    code = "conflict"
+
+
 class TooLargeError(TimebucketsError):
     """The request is over the size limit. Nothing was stored."""
 

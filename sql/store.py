@@ -11,6 +11,7 @@ from timebuckets.core.events import Batch, SeriesKey
 from timebuckets.core.grid import Grid
 from timebuckets.core.query import Filter, Stat
 from timebuckets.core.result import Cells, Series
+from timebuckets.sql.control.link import Control
 
 # Each level may do all that the one before may: "write" creates a store, "upgrade" migrates one.
 Access = Literal["read", "update", "write", "upgrade"]
@@ -132,6 +133,9 @@ class EventStore(Protocol):
         """Do one bounded step of background work, and say whether more is waiting."""
 
     async def check(self, *, repair: bool) -> CheckReport: ...
+
+    def control(self) -> Control:
+        """The way to the documents and jobs in the same database."""
 
     async def ping(self) -> None:
         """Raise UnavailableError unless the database answers."""

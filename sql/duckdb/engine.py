@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 _READERS = 6
 _INTERRUPT_AGAIN_SECONDS = 0.02
-_OUTAGES = (
+OUTAGES = (
     duckdb.FatalException,
     duckdb.IOException,
     duckdb.TransactionException,
@@ -35,7 +35,7 @@ def _is_fatal(error: duckdb.Error) -> bool:
     )
 
 
-def _unavailable(error: Exception) -> UnavailableError:
+def unavailable(error: Exception) -> UnavailableError:
     cause = str(error).splitlines()[0]
     return UnavailableError(
         f"the database cannot do this now: {cause}", code="database_unavailable"
@@ -99,8 +99,8 @@ class Engine:
     async def write(self, work: Callable[[], T]) -> T:
         try:
             return await asyncio.wrap_future(self._writer.submit(work))
-        except _OUTAGES as error:
-            raise _unavailable(error) from error
+        except OUTAGES as error:
+            raise unavailable(error) from error
 
     async def read_for_writer(self, work: Callable[[Cursor], T]) -> T:
         """A read that ingest waits for, which must not queue behind queries."""
@@ -114,8 +114,8 @@ class Engine:
     async def upkeep(self, work: Callable[[Cursor], T]) -> T:
         try:
             return await self._run_cancellable(self._upkeep, work)
-        except _OUTAGES as error:
-            raise _unavailable(error) from error
+        except OUTAGES as error:
+            raise unavailable(error) from error
 
     async def read(self, work: Callable[[Cursor], T]) -> T:
         try:
@@ -126,8 +126,8 @@ class Engine:
                 f"or raise {setting_hint('database_memory')}",
                 code="result_too_large",
             ) from error
-        except _OUTAGES as error:
-            raise _unavailable(error) from error
+        except OUTAGES as error:
+            raise unavailable(error) from error
 
     async def _run_cancellable(self, threads: ThreadPoolExecutor, work: Callable[[Cursor], T]) -> T:
         job = _Job()

@@ -8,7 +8,7 @@ import duckdb
 from timebuckets.core import clock
 from timebuckets.core.errors import StoreError
 from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, scalar, transaction
-from timebuckets.sql.scripts import load_migrations, pending_migrations
+from timebuckets.sql.migrations import load_migrations, pending_migrations
 from timebuckets.sql.store import Access, StoreOptions
 
 MIGRATIONS = load_migrations("timebuckets.sql.duckdb")

@@ -7,7 +7,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from timebuckets.sql.scripts import load_statements
+from timebuckets.sql.templates import load_statements
 
 Cursor = duckdb.DuckDBPyConnection
 

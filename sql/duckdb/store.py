@@ -11,7 +11,9 @@ from timebuckets.core.backend import CheckReport
 from timebuckets.core.events import Batch, SeriesKey
 from timebuckets.core.query import Filter
 from timebuckets.core.result import Cells, Series
+from timebuckets.sql.control.link import Control
 from timebuckets.sql.duckdb import summaries
+from timebuckets.sql.duckdb.control import DuckDbControl
 from timebuckets.sql.duckdb.engine import Engine
 from timebuckets.sql.duckdb.opening import connect, open_migrated
 from timebuckets.sql.duckdb.reader import Reader
@@ -31,6 +33,7 @@ class DuckDbStore:
         self._engine = Engine(connection, self._reconnect)
         self._writer = Writer(self._engine)
         self._reader = Reader(use_summaries=options.summaries is not False)
+        self._control = DuckDbControl(self._engine)
         self._next_expiry = 0
         self._take_over(connection)
 
@@ -91,5 +94,9 @@ class DuckDbStore:
     async def ping(self) -> None:
         await self._engine.read_for_writer(partial(scalar, statement=STATEMENTS["ping"]))
 
+    def control(self) -> Control:
+        return self._control
+
     async def close(self) -> None:
+        await self._control.close()
         await self._engine.close()

@@ -7,7 +7,7 @@ So an answer is exact however far this work has come.
 from timebuckets.core.backend import CheckReport, Mismatch
 from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, scalar, transaction
 from timebuckets.sql.plan import QUARTERS, SLOT_ORIGIN, TIERS
-from timebuckets.sql.scripts import load_statements
+from timebuckets.sql.templates import load_statements
 
 ROWS_PER_STEP = 1_000_000
 

@@ -4,12 +4,12 @@ import re
 from functools import cache
 
 from timebuckets.core.clock import to_datetime
-from timebuckets.sql.scripts import Migration, load_migrations, load_statements
+from timebuckets.sql.migrations import Migration, load_migrations
+from timebuckets.sql.templates import Templates
 
 TRACKS = ("events", "summaries")
 
-_FILES = ("schema.sql", "statements.sql", "expressions.sql", "tables.sql")
-_COMMENT_LINE = re.compile(r"^ *--.*\n?", re.MULTILINE)
+_FILES = ("schema.sql", "statements.sql", "expressions.sql", "tables.sql", "control.sql")
 _BATCH_END = re.compile(r"^GO$", re.MULTILINE)
 
 
@@ -17,25 +17,15 @@ def batches_of(script: str) -> list[str]:
     return [batch.strip() for batch in _BATCH_END.split(script) if batch.strip()]
 
 
-class Dialect:
+class Dialect(Templates):
     def __init__(self, name: str) -> None:
-        self.name = name
+        shared = [("odbc", "portable.sql"), ("control", "portable.sql")]
+        super().__init__(name, [*shared, *((name, file) for file in _FILES)])
         self.is_sql_server = name == "mssql"
-        package = f"timebuckets.sql.{name}"
-        texts = load_statements("timebuckets.sql.odbc", "portable.sql")
-        for file in _FILES:
-            texts |= load_statements(package, file)
-        self.templates = {key: _COMMENT_LINE.sub("", text).strip() for key, text in texts.items()}
         self.migrations: dict[str, list[Migration]] = {
-            track: load_migrations(package, f"migrations/{track}") for track in TRACKS
+            track: load_migrations(f"timebuckets.sql.{name}", f"migrations/{track}")
+            for track in TRACKS
         }
-        self._words = {word: self.templates[word] for word in ("events", "hints", "count", "ln")}
-
-    def sql(self, template: str, /, **fields: object) -> str:
-        """A template, filled in. The field `most` also fills {top} and {limit}."""
-        if (most := fields.get("most")) is not None:
-            fields |= {word: self.templates[word].format(rows=most) for word in ("top", "limit")}
-        return self.templates[template].format(**self._words, **fields)
 
     def time(self, instant: int) -> str:
         return self.sql("time", iso=to_datetime(instant).isoformat())

@@ -3,6 +3,7 @@
 import re
 
 from timebuckets.core.errors import StoreError, TimebucketsError, UnavailableError
+from timebuckets.sql.control.link import ContentionError, DuplicateError
 from timebuckets.sql.odbc.address import Address
 
 # By SQLSTATE, or by SQL Server's own number, which is only in the text.
@@ -23,16 +24,6 @@ _REMEDIES = {
     "55P03|1222": "try again when the long transaction on that table has ended",
     "3997": "leave MARS_Connection out of db",
 }
-
-
-class ConflictError(UnavailableError):
-    """A deadlock or a clash of snapshots. The whole transaction may be run again."""
-
-    code = "database_unavailable"
-
-
-class DuplicateError(StoreError):
-    """A unique key is taken."""
 
 
 class LinkError(UnavailableError):
@@ -62,7 +53,7 @@ def of_statement(error: Exception, address: Address) -> TimebucketsError:
 
     cause += "".join(f"; {text}" for kind, text in _REMEDIES.items() if is_among(re.compile(kind)))
     if is_among(_CONFLICTS):
-        return ConflictError(f"the database is too contended now ({cause}); try again")
+        return ContentionError(f"the database is too contended now ({cause}); try again")
     if is_among(_DUPLICATES):
         return DuplicateError(f"the database refused a duplicate: {cause}")
     if is_among(_OUTAGES):
@@ -83,7 +74,7 @@ def of_login(error: Exception, address: Address) -> TimebucketsError:
     if re.search(r'database ".*" does not exist|Cannot open database', str(error.args[-1])):
         remedy = "check the name, or create it with CREATE DATABASE, and grant this user access"
     elif re.search("too many|connection slots", cause):
-        remedy = "raise the server's or the role's limit; each process needs up to 9"
+        remedy = "raise the server's or the role's limit; each process needs up to 14"
     elif (
         re.search("SSL|channel binding|connection option|session is", cause)
         and "certif" not in cause

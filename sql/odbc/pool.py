@@ -4,25 +4,25 @@ aioodbc's own pool neither rolls back nor tests a connection, and its waiters ca
 """
 
 import asyncio
-import random
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from typing import Literal, TypeVar
 
 from timebuckets.core.errors import TimebucketsError, UnavailableError
+from timebuckets.sql.control.link import MOST_ATTEMPTS, ContentionError, pause_after
 from timebuckets.sql.odbc.address import Address
-from timebuckets.sql.odbc.faults import ConflictError, InDoubtError, LinkError
+from timebuckets.sql.odbc.faults import InDoubtError, LinkError
 from timebuckets.sql.odbc.session import Session
 
 T = TypeVar("T")
-Lane = Literal["write", "lookup", "upkeep", "read"]
+Lane = Literal["write", "lookup", "upkeep", "read", "documents", "keys", "queue"]
 Mode = Literal["begin_write", "begin_read", "begin_table_read", "begin_snapshot"]
 Work = Callable[[Session], Awaitable[T]]
 
 # Each kind of work has connections of its own, so that none waits for another.
 _LANES: dict[Lane, int] = {"write": 1, "lookup": 2, "upkeep": 1, "read": 5}
-_MOST_ATTEMPTS = 8
+_LANES |= {"documents": 2, "keys": 1, "queue": 2}
 _CLOSING_SECONDS = 5
 
 
@@ -44,11 +44,11 @@ class Pool:
         After any error but InDoubtError, nothing of it was committed.
         """
         may_reconnect = True
-        for attempt in range(1, _MOST_ATTEMPTS):
+        for attempt in range(1, MOST_ATTEMPTS):
             try:
                 return await self._attempt(lane, mode, work, seconds)
-            except ConflictError:
-                await asyncio.sleep(random.uniform(0, 0.01 * 2**attempt))
+            except ContentionError:
+                await pause_after(attempt)
             except LinkError:
                 if not may_reconnect:
                     raise
@@ -60,7 +60,7 @@ class Pool:
     ) -> T:
         is_committing = False
         try:
-            async with asyncio.timeout(seconds), self._session(lane) as session:
+            async with asyncio.timeout(seconds), self.session(lane) as session:
                 if mode:
                     await session.run(mode)
                 result = await work(session)
@@ -78,7 +78,7 @@ class Pool:
             raise
 
     @asynccontextmanager
-    async def _session(self, lane: Lane) -> AsyncIterator[Session]:
+    async def session(self, lane: Lane) -> AsyncIterator[Session]:
         turns = self._lanes[lane]
         await turns.acquire()
         session, is_sound = self._idle.pop() if self._idle else None, False

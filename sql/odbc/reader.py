@@ -13,9 +13,10 @@ from timebuckets.core.grid import Grid
 from timebuckets.core.query import tag_of
 from timebuckets.core.result import Cells, Series
 from timebuckets.sql import totals
+from timebuckets.sql.control.link import Rows
 from timebuckets.sql.odbc import selects
 from timebuckets.sql.odbc.selects import EACH_VALUE, LARGEST_SUMMED, TAG_END, Shape
-from timebuckets.sql.odbc.session import Rows, Session
+from timebuckets.sql.odbc.session import Session
 from timebuckets.sql.odbc.sources import TIMES, Pieces, Source, over_all_time
 from timebuckets.sql.store import Aggregation, Catalog, Sighting
 from timebuckets.sql.totals import Labels

@@ -7,8 +7,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from timebuckets.core.errors import StoreError
+from timebuckets.sql.migrations import Migration, pending_migrations
 from timebuckets.sql.odbc.dialect import TRACKS, Dialect, batches_of
-from timebuckets.sql.scripts import Migration, pending_migrations
 from timebuckets.sql.store import Access
 
 if TYPE_CHECKING:  # a script can be printed where ODBC is not installed

@@ -1,6 +1,5 @@
 """Building a bucket query from pieces: SELECTs of labelled totals, each with a Moment."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -8,6 +7,7 @@ from timebuckets.core.clock import SECOND
 from timebuckets.core.grid import Grid
 from timebuckets.core.parts import PARTS, PartRange
 from timebuckets.core.query import Filter, tag_of
+from timebuckets.sql.control.query import like_escaped
 from timebuckets.sql.numbering import bucket_number, whole
 from timebuckets.sql.odbc.dialect import Dialect
 from timebuckets.sql.plan import SLOT_ORIGIN
@@ -93,7 +93,7 @@ def condition(
 
 
 def _as_like(parts: Sequence[str]) -> str:
-    return "%".join(re.sub(r"([!%_[])", r"!\1", part) for part in parts)
+    return "%".join(map(like_escaped, parts))
 
 
 def merged(totals: Sequence[str]) -> str:

@@ -10,19 +10,24 @@ import aioodbc
 import pyodbc
 
 from timebuckets.core.errors import StoreError
+from timebuckets.sql.control.link import Rows
 from timebuckets.sql.odbc import faults
 from timebuckets.sql.odbc.address import Address
 from timebuckets.sql.odbc.dialect import Dialect, batches_of, dialect_named
-
-Rows = list[Sequence[Any]]
 
 _LOGIN_SECONDS = 5
 _ENTRA_LOGIN_SECONDS = 20
 _CANCEL_AGAIN_SECONDS = 0.1
 _DIALECT_OF_SERVER = {"PostgreSQL": "postgresql", "Microsoft SQL Server": "mssql"}
-_LONG_TEXT = (pyodbc.SQL_WVARCHAR, 0, 0)  # nvarchar(max), where the default would be ntext
+_LONGEST_SHORT_TEXT = 1000
 
 pyodbc.pooling = False  # the driver manager would hand back dead connections
+
+
+def _size_of(parameter: object) -> tuple[int, int, int] | None:
+    """nvarchar(max) for a long text, which would go as ntext. A short one must still seek."""
+    is_long = isinstance(parameter, str) and len(parameter) > _LONGEST_SHORT_TEXT
+    return (pyodbc.SQL_WVARCHAR, 0, 0) if is_long else None
 
 
 class Session:
@@ -67,7 +72,7 @@ class Session:
         for batch in batches_of(text):
             await self.rows(batch)
 
-    async def rows(self, statement: str, parameters: Sequence[str] = ()) -> Rows:
+    async def rows(self, statement: str, parameters: Sequence[object] = ()) -> Rows:
         """The last result's rows. If this is cancelled, the session is good only for `close`."""
         return await self._shielded(self._execute(statement, parameters))
 
@@ -78,12 +83,12 @@ class Session:
         except pyodbc.Error as error:
             raise faults.of_statement(error, self._address) from None
 
-    async def _execute(self, statement: str, parameters: Sequence[str]) -> Rows:
+    async def _execute(self, statement: str, parameters: Sequence[object]) -> Rows:
         cursor, rows = self._cursor, []
         if self._connection.closed:  # aioodbc closes one whose link has failed
             raise faults.LinkError("the connection to the database was lost")
         if parameters:
-            await cursor.setinputsizes([_LONG_TEXT] * len(parameters))
+            await cursor.setinputsizes(list(map(_size_of, parameters)))
         await cursor.execute(statement, *parameters)
         # An error in a later statement of a batch shows only when its result is reached.
         while True:

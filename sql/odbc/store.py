@@ -10,8 +10,9 @@ from timebuckets.core.errors import InvalidInputError
 from timebuckets.core.events import Batch, SeriesKey
 from timebuckets.core.query import Filter
 from timebuckets.core.result import Cells, Series
+from timebuckets.sql.control.link import ContentionError, Control
 from timebuckets.sql.odbc import reader, schema, summaries
-from timebuckets.sql.odbc.faults import ConflictError
+from timebuckets.sql.odbc.control import ServerControl
 from timebuckets.sql.odbc.foreign import ForeignTable
 from timebuckets.sql.odbc.pool import Mode, Pool
 from timebuckets.sql.odbc.session import Session
@@ -92,6 +93,9 @@ class ServerStore(_Reading):
     async def series_keys(self) -> set[SeriesKey]:
         return await self._writer.series_keys()
 
+    def control(self) -> Control:
+        return ServerControl(self._pool)
+
     async def maintain(self) -> bool:
         """Compacts even where this process does not read the summaries: the triggers still run."""
         if self._read_only:
@@ -102,7 +106,7 @@ class ServerStore(_Reading):
             return has_expired_keys
         try:
             rows, has_more = await transact("upkeep", "begin_snapshot", summaries.compact)
-        except ConflictError:
+        except ContentionError:
             return True  # another process is at it
         self._compacted += rows
         if not has_more and self._compacted >= _BULK_ROWS:
@@ -154,6 +158,9 @@ class TableInPlace(_Reading):
         raise _read_only()
 
     async def check(self, *, repair: bool) -> CheckReport:
+        raise _read_only()
+
+    def control(self) -> Control:
         raise _read_only()
 
     async def maintain(self) -> bool:

@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from timebuckets.core import clock
 from timebuckets.core.errors import TimebucketsError
 from timebuckets.core.events import Batch, SeriesKey
-from timebuckets.sql.odbc.faults import DuplicateError, InDoubtError
+from timebuckets.sql.control.link import DuplicateError
+from timebuckets.sql.odbc.faults import InDoubtError
 from timebuckets.sql.odbc.pool import Pool
 from timebuckets.sql.odbc.session import Session
 from timebuckets.sql.store import KeyTakenError, Receipt, commit_unknown

@@ -125,3 +125,10 @@ class PostgreSql(_Server):
 
 
 only_postgresql = pytest.mark.parametrize("dba", ["postgresql"], indirect=True)
+
+ADD_JOBS = """
+INSERT INTO timebuckets.Job
+    (in_process, kind, job_key, payload, max_attempts, backoff_seconds, queued_date, due_date)
+SELECT {state}, 'job', gen_random_uuid(), 'null', 5, 10, '2020-01-01', '2020-01-01'
+FROM generate_series(1, {count})
+"""

@@ -1,6 +1,5 @@
-"""Loading `.sql` files: named statements, and numbered migrations."""
+"""Numbered migrations, and which of them a database still needs."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
@@ -8,20 +7,12 @@ from importlib import resources
 from timebuckets.core.errors import StoreError
 from timebuckets.sql.store import Access
 
-_NAME_LINE = re.compile(r"^-- name: (\w+)$", re.MULTILINE)
-
 
 @dataclass(frozen=True, slots=True)
 class Migration:
     number: int
     name: str
     script: str
-
-
-def load_statements(package: str, file: str) -> dict[str, str]:
-    """The text under each `-- name:` line."""
-    _, *parts = _NAME_LINE.split(resources.files(package).joinpath(file).read_text("utf-8"))
-    return {name: text.strip() for name, text in zip(parts[::2], parts[1::2], strict=True)}
 
 
 def load_migrations(package: str, folder: str = "migrations") -> list[Migration]:

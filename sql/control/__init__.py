@@ -1,0 +1,1 @@
+"""Documents, their audit trail and the job queue, on any of the transactional stores."""

@@ -1,0 +1,128 @@
+"""Documents and jobs on one database."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+
+from timebuckets.core.errors import StoreError
+from timebuckets.sql.control import audit
+from timebuckets.sql.control.keys import Keys
+from timebuckets.sql.control.leases import Leases
+from timebuckets.sql.control.link import Control, Link, run, transact
+from timebuckets.sql.control.maps import LONGEST_ID, DocumentMap, check_text
+from timebuckets.sql.control.queue import Queue
+from timebuckets.sql.control.transaction import Transaction
+from timebuckets.sql.control.worker import Handler, Worker
+
+Step = str | DocumentMap[Any] | Callable[[Transaction], Awaitable[object]]
+
+_ABOVE_ANY_ID = 2**63 - 1
+_OUR_DOCUMENTS = ("report", "alert", "alertstate", "dashboard", "accesskey")
+
+
+class Database:
+    """Made by `timebuckets.open_database()`."""
+
+    def __init__(self, control: Control) -> None:
+        self._control = control
+        self._keys = Keys(control)
+        self.queue = Queue(control)
+
+    @asynccontextmanager
+    async def transaction(self, *, actor: str = "") -> AsyncIterator[Transaction]:
+        """`actor` is who the audit trail names."""
+        async with self._control.begin("documents") as link:
+            transaction = Transaction(link, self._keys, actor)
+            try:
+                yield transaction
+            finally:
+                transaction.close()
+
+    def worker(
+        self,
+        handlers: Mapping[str, Handler],
+        *,
+        concurrency: int = 4,
+        lease: float = 30,
+        poll: float = 1,
+    ) -> Worker:
+        """A worker for the kinds of job in `handlers`. `lease` and `poll` are in seconds."""
+        return Worker(Leases(self._control, lease), handlers, concurrency, poll)
+
+    async def audit(
+        self, related: str | None = None, *, before: int | None = None, take: int = 100
+    ) -> list[audit.AuditEntry]:
+        """The newest entries, or those whose id is below `before`."""
+        if not 0 < take <= 1001:
+            raise ValueError("take must be from 1 to 1,000")
+        if related is not None:
+            check_text(related, LONGEST_ID, "the id")
+        below = _ABOVE_ANY_ID if before is None else int(before)
+        work = partial(audit.entries, related=related, before=below, take=int(take))
+        return await transact(self._control, "documents", work)
+
+    async def migrate(self, application: str, steps: Sequence[Step]) -> None:
+        """Runs the steps that have not yet run under this name. Only ever append steps."""
+
+        async def next_step(link: Link) -> bool:
+            await run(link, "lock_schema")
+            [(applied,)] = await run(link, "applied_steps", application)
+            if applied > len(steps):
+                message = f"{application} has had {applied} steps, but this code knows {len(steps)}"
+                raise StoreError(message, code="database_too_new")
+            if applied == len(steps):
+                return False
+            step = steps[applied]
+            if isinstance(step, DocumentMap):
+                await _fit_table(link, step)
+            elif isinstance(step, str):
+                await link.script(step.replace("{schema}", link.dialect.sql("schema")))
+            else:
+                await step(Transaction(_Uncommitting(link), self._keys, f"{application} migration"))
+            await run(link, "record_step", application, step=applied + 1)
+            return True
+
+        check_text(application, 100, "the application")
+        while await transact(self._control, "upkeep", next_step):
+            pass
+
+
+class _Uncommitting:
+    """A step commits together with its journal entry, whatever it does itself."""
+
+    def __init__(self, link: Link) -> None:
+        self.dialect, self.rows, self.script = link.dialect, link.rows, link.script
+
+    async def commit(self) -> None:
+        pass
+
+
+async def _fit_table(link: Link, documents: DocumentMap[Any]) -> None:
+    """Creates the table, or adds the columns that it lacks."""
+    dialect, table = link.dialect, documents.table
+    types = documents.column_types(dialect)
+    schema = "main" if dialect.name == "duckdb" else "timebuckets"
+    present = {
+        row[0] for row in await run(link, "document_columns", schema_name=schema, table=table)
+    }
+    if (present and not {"id", "version", "json"} <= present) or table.lower() in _OUR_DOCUMENTS:
+        raise StoreError(f"the table {table} is one of Timebuckets' own; choose another name")
+    if present:
+        for name, kind in types.items():
+            if name.lower() not in present:
+                await run(link, "add_document_column", table=table, column=f"{name} {kind}")
+        return
+    await run(
+        link,
+        "create_document_table",
+        table=table,
+        id_type=dialect.sql("type_text", length=LONGEST_ID),
+        json_type=dialect.sql("type_long_text"),
+        columns="".join(f"{name} {kind} NULL,\n    " for name, kind in types.items()),
+        constraints="".join(
+            f",\n    CONSTRAINT UQ_{table}_{number} "
+            f"UNIQUE ({', '.join(map(documents.column_of, rule.fields))})"
+            for number, rule in enumerate(documents.unique, 1)
+        ),
+    )

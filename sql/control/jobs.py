@@ -1,0 +1,55 @@
+"""A job, as the queue shows it."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from timebuckets.sql.control.link import in_utc
+
+STATES = ("pending", "running", "done", "failed")  # by the value of in_process
+COLUMNS = ("id", "kind", "job_key", "in_process", "payload", "attempts", "max_attempts",
+           "backoff_seconds", "every_seconds", "due_date", "start_date", "end_date", "error",
+           "duration_milliseconds")  # fmt: skip
+
+
+class Job(msgspec.Struct, frozen=True):
+    id: int
+    kind: str
+    key: str
+    state: str
+    payload: Any
+    attempts: int
+    max_attempts: int
+    backoff: float
+    every: float | None
+    due: datetime | None
+    started: datetime | None
+    ended: datetime | None
+    error: str | None
+    duration_milliseconds: int | None = None
+
+    @classmethod
+    def from_row(cls, row: Sequence[Any]) -> "Job":
+        id, kind, key, state, payload, attempts, most, backoff, every, *rest = row
+        due, started, ended = map(in_utc, rest[:3])
+        return cls(
+            id, kind, key, STATES[state], msgspec.json.decode(payload), attempts, most, backoff,
+            every, due, started, ended, *rest[3:],
+        )  # fmt: skip
+
+
+class Claim(msgspec.Struct, frozen=True):
+    """A job, and the lease under which a worker holds it."""
+
+    job: Job
+    lease: int
+
+
+class GiveUp(Exception):
+    """Raised by a handler: fail this job now, since trying again would not help."""
+
+
+class Retire(Exception):
+    """Raised by a handler: this reusable job is done for good."""

@@ -1,0 +1,105 @@
+-- Statements that read the same on every store. Each store's control.sql has the rest, and the
+-- words {schema}, {now} and {changed}: the last makes a statement return a row if it changed any.
+
+-- name: raise_allocation
+UPDATE {schema}KeyAllocation SET Allocated = Allocated + {block} WHERE Prefix = ?;
+
+-- name: read_allocation
+SELECT Allocated FROM {schema}KeyAllocation WHERE Prefix = ?;
+
+-- name: start_allocation
+INSERT INTO {schema}KeyAllocation (Prefix, Allocated) VALUES (?, {block});
+
+-- name: create_document_table
+CREATE TABLE {schema}{table} (
+    Id {id_type} NOT NULL CONSTRAINT PK_{table} PRIMARY KEY,
+    Version bigint NOT NULL,
+    {columns}JSON {json_type} NOT NULL{constraints}
+);
+
+-- name: add_document_column
+ALTER TABLE {schema}{table} ADD {column};
+
+-- name: document_columns
+SELECT LOWER(COLUMN_NAME) FROM INFORMATION_SCHEMA.COLUMNS
+WHERE TABLE_SCHEMA = '{schema_name}' AND LOWER(TABLE_NAME) = LOWER('{table}');
+
+-- name: select_documents
+SELECT Id, Version, {columns}JSON FROM {schema}{table} WHERE {condition}
+ORDER BY {order} OFFSET {skip} ROWS FETCH NEXT {take} ROWS ONLY;
+
+-- name: count_documents
+SELECT COUNT(*) FROM {schema}{table} WHERE {condition};
+
+-- name: insert_document
+INSERT INTO {schema}{table} (Id, Version, {columns}JSON) VALUES (?, 1, {markers}?);
+
+-- name: update_document
+UPDATE {schema}{table} SET Version = Version + 1, {assignments}JSON = ?
+WHERE Id = ? AND Version = ? {changed};
+
+-- name: delete_document
+DELETE FROM {schema}{table} WHERE Id = ? AND Version = ? {changed};
+
+-- name: insert_audit
+INSERT INTO {schema}AuditEntry (Occurred, Actor, Action, Related, JSON) VALUES ({now}, ?, ?, ?, ?)
+{returning};
+
+-- name: related_audit_ids
+SELECT AuditId FROM {schema}AuditRelation WHERE RelatedId = {text} AND AuditId < {before}
+ORDER BY AuditId DESC OFFSET 0 ROWS FETCH NEXT {take} ROWS ONLY;
+
+-- name: select_audit
+SELECT Id, Occurred, Actor, Action, Related, JSON FROM {schema}AuditEntry WHERE {condition}
+ORDER BY Id DESC OFFSET 0 ROWS FETCH NEXT {take} ROWS ONLY;
+
+-- name: applied_steps
+SELECT COUNT(*) FROM {schema}AppliedStep WHERE Application = ?;
+
+-- name: record_step
+INSERT INTO {schema}AppliedStep (Application, Step, Applied) VALUES (?, {step}, {now});
+
+-- In the table Job, in_process is 0 for pending, 1 for running, 2 for done and 3 for failed.
+
+-- name: insert_job
+INSERT INTO {schema}Job (kind, job_key, payload, max_attempts, backoff_seconds, every_seconds, queued_date, due_date)
+VALUES (?, ?, ?, {max_attempts}, {backoff}, {every}, {now}, {due}) {unless_duplicate};
+
+-- name: select_jobs
+SELECT {columns} FROM {schema}Job WHERE {condition}
+ORDER BY id DESC OFFSET 0 ROWS FETCH NEXT {take} ROWS ONLY;
+
+-- name: update_leased
+-- Only the holder of a job's lease may change it. {returning} and {output} list the ids.
+UPDATE {schema}Job SET {assignments} {output}
+WHERE in_process = 1 AND id IN ({ids}) AND ({leases}) {returning};
+
+-- name: finished
+-- A reusable row goes to the back of the line.
+in_process = CASE WHEN every_seconds IS NULL THEN 2 ELSE 0 END,
+attempts = CASE WHEN every_seconds IS NULL THEN attempts ELSE 0 END,
+end_date = {now}, queued_date = {now}, due_date = COALESCE({next_turn}, due_date), error = NULL
+
+-- name: ended
+in_process = {state}, end_date = {now}, error = ?
+
+-- name: put_back
+in_process = 0, attempts = {attempts}, end_date = {now}, queued_date = {now}, due_date = {due}, error = ?
+
+-- name: return_expired
+UPDATE {schema}Job
+SET in_process = CASE WHEN attempts >= max_attempts AND every_seconds IS NULL THEN 3 ELSE 0 END,
+    end_date = {now}, error = 'its worker stopped answering'
+WHERE in_process = 1 AND lease_date < {now};
+
+-- name: retry_job
+UPDATE {schema}Job
+SET in_process = 0, attempts = CASE WHEN in_process = 3 THEN 0 ELSE attempts END, due_date = {now}
+WHERE in_process IN (0, 3) AND id = {id} {changed};
+
+-- name: prune_jobs
+DELETE FROM {schema}Job
+WHERE in_process IN (2, 3) AND id IN (
+    SELECT id FROM {schema}Job WHERE in_process IN (2, 3) AND end_date < {before}
+    ORDER BY id OFFSET 0 ROWS FETCH NEXT 1000 ROWS ONLY
+) {changed};

@@ -1,0 +1,120 @@
+"""The job queue. Times come from the database's clock, so workers' own clocks do not matter."""
+
+import uuid
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from timebuckets.core.errors import ConflictError, InvalidInputError, NotFoundError
+from timebuckets.sql.control.jobs import COLUMNS, STATES, Job
+from timebuckets.sql.control.link import Control, Link, Rows, run, transact
+from timebuckets.sql.control.maps import LONGEST_JSON, check_text
+from timebuckets.sql.numbering import whole
+
+_LONGEST_KIND = 100
+_LONGEST_KEY = 300
+_LONGEST_SECONDS = 10**9
+
+
+def _seconds(seconds: float) -> str:
+    if not abs(seconds) <= _LONGEST_SECONDS:
+        raise ValueError(f"{seconds} is too many seconds")
+    return f"{seconds:.3f}"
+
+
+def later(link: Link, seconds: float) -> str:
+    return link.dialect.sql("later", seconds=_seconds(seconds))
+
+
+async def _select(link: Link, condition: str, *parameters: object, take: int = 1) -> list[Job]:
+    fields = {"columns": ", ".join(COLUMNS), "condition": condition, "take": int(take)}
+    return list(map(Job.from_row, await run(link, "select_jobs", *parameters, **fields)))
+
+
+async def add(
+    link: Link,
+    kind: str,
+    payload: Any = None,
+    *,
+    key: str | None = None,
+    delay: float = 0,
+    every: float | None = None,
+    max_attempts: int = 5,
+    backoff: float = 10,
+) -> Job:
+    names = (
+        check_text(kind, _LONGEST_KIND, "the kind"),
+        check_text(uuid.uuid4().hex if key is None else key, _LONGEST_KEY, "the key"),
+    )
+    text = msgspec.json.encode(payload).decode()
+    if len(text) > LONGEST_JSON:
+        raise InvalidInputError("a job's payload may be 1 MiB as JSON; pass an id instead")
+    if max_attempts < 1 or backoff < 0 or (every or 0) < 0:
+        raise ValueError("max_attempts must be 1 or more, and backoff and every not negative")
+    await run(
+        link, "insert_job", *names, text, max_attempts=int(max_attempts), backoff=_seconds(backoff),
+        every="NULL" if every is None else _seconds(every), due=later(link, delay),
+    )  # fmt: skip
+    [job] = await _select(link, "kind = ? AND job_key = ?", *names)  # ours, or the one before it
+    return job
+
+
+class Queue:
+    def __init__(self, control: Control) -> None:
+        self._control = control
+
+    async def enqueue(self, kind: str, payload: Any = None, **options: Any) -> Job:
+        """Adds a job, unless one of this kind has its `key`. Returns whichever is there.
+
+        The options are `key`, `delay`, `every`, `max_attempts` and `backoff`; times are in seconds.
+        """
+        work = partial(add, kind=kind, payload=payload, **options)
+        return await transact(self._control, "queue", work)
+
+    async def get(self, id: int) -> Job:
+        found = await transact(
+            self._control, "queue", partial(_select, condition=f"id = {whole(int(id))}")
+        )
+        if not found:
+            raise NotFoundError(f"there is no job {id}; finished jobs are kept for a while only")
+        return found[0]
+
+    async def jobs(
+        self,
+        *,
+        state: str | None = None,
+        kind: str | None = None,
+        before: int | None = None,
+        take: int = 100,
+    ) -> list[Job]:
+        """The newest jobs, or those whose id is below `before`."""
+        if not 0 < take <= 10_000:
+            raise ValueError("take must be from 1 to 10,000")
+        tests = [f"in_process = {STATES.index(state)}"] if state else []
+        tests += [f"id < {whole(int(before))}"] if before is not None else []
+        kinds = [] if kind is None else [check_text(kind, _LONGEST_KIND, "the kind")]
+        condition = " AND ".join(tests + ["kind = ?"] * len(kinds)) or "1 = 1"
+        return await transact(
+            self._control, "queue", lambda link: _select(link, condition, *kinds, take=take)
+        )
+
+    async def retry(self, id: int) -> Job:
+        """Makes a failed job pending again, or a pending one due now."""
+        was_changed = await transact(
+            self._control, "queue", lambda link: run(link, "retry_job", id=whole(int(id)))
+        )
+        job = await self.get(id)
+        if not was_changed:
+            message = f"job {id} is {job.state}; only a failed or pending job can be retried"
+            raise ConflictError(message, code="not_retryable")
+        return job
+
+    async def prune(self, older_than: float) -> None:
+        """Deletes the jobs that ended so many seconds ago, which frees their keys."""
+
+        async def some(link: Link) -> Rows:
+            return await run(link, "prune_jobs", before=later(link, -older_than))
+
+        while await transact(self._control, "queue", some):
+            pass
