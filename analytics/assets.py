@@ -35,8 +35,15 @@ def load(name: str) -> Asset:
     return Asset(plain, gzip.compress(plain, 4), f'W/"{hashlib.sha256(plain).hexdigest()[:20]}"')
 
 
+def plotly_js() -> bytes:
+    return _read("plotly.min.js")
+
+
+def as_script_content(json: bytes) -> bytes:
+    """In JSON, "<" occurs only inside strings, where it could otherwise end the script element."""
+    return json.replace(b"<", b"\\u003c")
+
+
 def standalone_page(figure: bytes) -> bytes:
     before, between, after = _read("figure.html").split(b"/* inserted */")
-    # In JSON, "<" occurs only inside strings, where it could otherwise end the script element.
-    figure = figure.replace(b"<", b"\\u003c")
-    return b"".join([before, _read("plotly.min.js"), between, figure, after])
+    return b"".join([before, plotly_js(), between, as_script_content(figure), after])

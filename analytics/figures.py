@@ -35,7 +35,7 @@ def draws_only_events(result: Result) -> bool:
 
 def to_json(result: Result) -> bytes:
     layout: Json = {
-        "title": {"text": _title(result), "x": 0, "xref": "paper", "font": {"size": 16}},
+        "title": {"text": title(result), "x": 0, "xref": "paper", "font": {"size": 16}},
         "font": {"family": "system-ui, sans-serif", "color": "#1f2937"},
         "paper_bgcolor": "white",
         "plot_bgcolor": "white",
@@ -52,12 +52,21 @@ def to_json(result: Result) -> bytes:
     return msgspec.json.encode({"data": traces, "layout": layout})
 
 
+def untitled(figure: bytes) -> bytes:
+    """For a figure that stands under a heading."""
+    parts = msgspec.json.decode(figure, type=dict[str, msgspec.Raw])
+    layout = msgspec.json.decode(parts["layout"])
+    del layout["title"]
+    layout["margin"]["t"] -= 36
+    return msgspec.json.encode(parts | {"layout": layout})
+
+
 def _measure(result: Result) -> str:
     name = result.query.stat.name
     return {"count": "events", "rate": "events per second"}.get(name, f"{name} of value")
 
 
-def _title(result: Result) -> str:
+def title(result: Result) -> str:
     every = result.every
     if isinstance(every, Fold):
         buckets = f"by {every.name.replace('weekday-', 'weekday and ').replace('-', ' ')}"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from timebuckets.analytics import assets, figures, tables
+from timebuckets.analytics import assets, figures, png, tables
 from timebuckets.analytics.json_lists import json_list
 from timebuckets.analytics.labels import bucket_labels
 from timebuckets.core.errors import InvalidInputError, setting_hint
@@ -48,6 +48,7 @@ _FORMATS: dict[str, tuple[Callable[[Result], bytes], str]] = {
     "arrow": (tables.to_arrow, "application/vnd.apache.arrow.stream"),
     "plotly": (figures.to_json, "application/json"),
     "html": (to_html, "text/html; charset=utf-8"),
+    "png": (lambda result: png.draw(figures.to_json(result)), "image/png"),
 }
 
 

@@ -52,11 +52,17 @@ class Queries:
         self._large_thread = ThreadPoolExecutor(1, "query-large")
 
     async def answer(self, parameters: Pairs) -> Answer:
+        most_cells = self._options.max_cells
         # `to` is excluded, and an event of this very microsecond must count.
-        now = clock.now() + 1
+        return await self.compute(
+            parameters, lambda found: render(found, most_cells), now=clock.now() + 1
+        )
+
+    async def compute(self, parameters: Pairs, finish: Callable[[Result], T], *, now: int) -> T:
+        """What `finish`, run on a thread, makes of the result of a query that is asked at `now`."""
         async with self._turn():
             query = await self._in_thread(lambda: parse_query(parameters, now))
-            return await self._run(query, now)
+            return await self._run(query, now, finish)
 
     async def series(self) -> bytes:
         most = self._options.max_series
@@ -105,8 +111,7 @@ class Queries:
     async def _in_thread(self, work: Callable[[], T]) -> T:
         return await asyncio.wrap_future(self._threads.submit(work))
 
-    async def _run(self, query: Query, now: int) -> Answer:
-        most_cells = self._options.max_cells
+    async def _run(self, query: Query, now: int, finish: Callable[[Result], T]) -> T:
         span, has_length = await self._resolve_span(query, now)
         every, grid = await self._in_thread(lambda: _lay_grid(query, span))
         if not has_length:
@@ -114,13 +119,12 @@ class Queries:
             buckets = describe_buckets(grid, nothing, every, query.calendar, span)
             cells = Cells(nothing, nothing, nothing if query.stat.counts_events else nothing / 1)
             empty = Result(query, every, span, buckets, [], cells, [_NO_EVENTS])
-            return await self._in_thread(lambda: render(empty, most_cells))
+            return await self._in_thread(lambda: finish(empty))
         series, cells = await self._aggregate(query, span, grid)
         size = grid.size * max(1, len(series)) if query.fills_empty else len(cells.value)
-        threads = self._large_thread if size > _LARGE_CELLS else self._threads
-        writing = threads.submit(
-            lambda: render(_shape(query, every, span, grid, series, cells), most_cells)
-        )
+        is_slow = size > _LARGE_CELLS or query.format == "png"
+        threads = self._large_thread if is_slow else self._threads
+        writing = threads.submit(lambda: finish(_shape(query, every, span, grid, series, cells)))
         return await asyncio.wrap_future(writing)
 
     async def _resolve_span(self, query: Query, now: int) -> tuple[Span, bool]:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Collection
 from contextlib import suppress
+from functools import cached_property
 
 import msgspec
 
@@ -12,8 +13,11 @@ from timebuckets.core.backend import CheckReport, ImportProgress
 from timebuckets.core.errors import TimebucketsError
 from timebuckets.core.events import Batch, SeriesKey
 from timebuckets.core.parameters import Pairs
+from timebuckets.core.resources import Reply, Request
 from timebuckets.ingest.intake import Delivery, Intake, IntakeOptions
+from timebuckets.reports.destinations import DeliveryOptions
 from timebuckets.settings import Settings
+from timebuckets.sql.control.database import Database
 from timebuckets.sql.store import Access, EventStore, StoreOptions, TableMapping, catch_up
 from timebuckets.sql.stores import open_store
 
@@ -38,6 +42,7 @@ class LocalBackend:
         self.queries = Queries(
             store, QueryOptions(settings.max_cells, settings.max_series, settings.query_timeout)
         )
+        self._settings = settings
         self._has_imported = False
         self._checking = asyncio.Lock()
         self._upkeep = asyncio.create_task(self._keep_up())
@@ -71,6 +76,26 @@ class LocalBackend:
     async def check(self, *, repair: bool) -> CheckReport:
         async with self._checking:
             return await self.store.check(repair=repair)
+
+    @cached_property
+    def database(self) -> Database:
+        return Database(self.store.control())
+
+    @cached_property
+    def delivery(self) -> DeliveryOptions:
+        given = self._settings
+        folders = {name: path.expanduser().resolve() for name, path in given.folders.items()}
+        return DeliveryOptions(
+            given.smtp, given.mail_from, given.webhooks, given.webhook_secret, folders
+        )
+
+    async def handle(self, request: Request) -> Reply:
+        from timebuckets.reports.api import Api  # most commands need none of what it loads
+
+        return await Api(self.database, self.queries, self.delivery).handle(request)
+
+    async def resource(self, request: Request) -> bytes:
+        return (await self.handle(request)).body
 
     async def warm_up(self) -> None:
         """Load what is loaded on first use, so that no request waits for it."""

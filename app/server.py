@@ -23,6 +23,9 @@ from timebuckets.core.parameters import LONGEST_URL
 from timebuckets.demo import Demo
 from timebuckets.ingest import routes as ingest_routes
 from timebuckets.local import LocalBackend
+from timebuckets.reports import background
+from timebuckets.reports import routes as report_routes
+from timebuckets.reports.work import Work
 from timebuckets.settings import Settings
 from timebuckets.sql.store import TableMapping
 from timebuckets.sql.stores import locate, shown
@@ -50,6 +53,7 @@ def build_app(backend: LocalBackend, identity: str) -> web.Application:
     )
     app.add_routes(ingest_routes.routes(backend.intake))
     app.add_routes(analytics_routes.routes(backend.queries))
+    app.add_routes(report_routes.routes(backend.handle))
     app.add_routes(internal_routes.routes(backend, identity))
     app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz)])
     return app
@@ -113,6 +117,9 @@ async def serve(
             await traffic.load_history()
             cleanup.callback(asyncio.create_task(traffic.keep_sending()).cancel)
         await backend.warm_up()
+        if table is None:
+            work = Work(backend.database, backend.queries, backend.delivery)
+            await cleanup.enter_async_context(background.running(backend.database, work))
 
         address = service_file.ServiceAddress(_local_url(listener), secrets.token_urlsafe(32))
         runner = web.AppRunner(

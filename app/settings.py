@@ -1,13 +1,16 @@
 """Settings: from a flag, else TIMEBUCKETS_*, else ./timebuckets.toml."""
 
 import tomllib
+from pathlib import Path
 from typing import Annotated
+from urllib.parse import urlsplit
 
-from pydantic import ByteSize, Field, ValidationError
+from pydantic import AfterValidator, ByteSize, Field, ValidationError
 from pydantic_settings import (
     BaseSettings,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
+    SettingsError,
     TomlConfigSettingsSource,
 )
 
@@ -18,6 +21,24 @@ _PREFIX = "TIMEBUCKETS_"
 
 Size = Annotated[ByteSize, Field(gt=0)]
 Seconds = Annotated[float, Field(gt=0, le=10**9)]
+
+
+def _check_smtp(text: str) -> str:
+    try:
+        url = urlsplit(text)
+        is_valid = url.port != 0 and url.hostname and url.scheme in ("smtp", "smtps")
+    except ValueError:
+        is_valid = False
+    if (
+        not is_valid
+        or url.path.strip("/")
+        or url.fragment
+        or url.query not in ("", "starttls=yes", "starttls=no")
+    ):
+        raise ValueError(
+            "write smtp://USER:PASSWORD@HOST:PORT or smtps://…, with the password percent-encoded"
+        )
+    return text
 
 
 class Settings(BaseSettings):
@@ -37,6 +58,13 @@ class Settings(BaseSettings):
     idempotency_window: Seconds = 24 * 3600
     database_memory: Annotated[ByteSize, Field(ge=64 * 2**20)] = ByteSize(512 * 2**20)
     summaries: bool | None = None
+    smtp: Annotated[str, AfterValidator(_check_smtp)] | None = Field(None, repr=False)
+    mail_from: str = Field("timebuckets@localhost", pattern=r"^[A-Za-z0-9._+-]+@[A-Za-z0-9.-]+$")
+    webhooks: dict[str, Annotated[str, Field(pattern=r"^https?://[^\s/]\S*$")]] = Field(
+        {}, repr=False
+    )
+    webhook_secret: str | None = Field(None, repr=False)
+    folders: dict[str, Path] = {}
 
     @classmethod
     def settings_customise_sources(
@@ -57,6 +85,8 @@ def load_settings(**flags: object) -> Settings:
         return Settings(**given)  # type: ignore[arg-type]
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
         message = f"{FILE} cannot be read: {error}"
+    except SettingsError as error:
+        message = f'{error}; write it as JSON, such as {{"NAME": "…"}}'
     except ValidationError as refusal:
         fault = refusal.errors()[0]
         name = str(fault["loc"][0])

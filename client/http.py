@@ -15,6 +15,7 @@ from timebuckets.core import errors
 from timebuckets.core.backend import CheckReport, ImportProgress
 from timebuckets.core.errors import Problem, TimebucketsError, TimedOutError, UnavailableError
 from timebuckets.core.parameters import LONGEST_URL, Pairs
+from timebuckets.core.resources import Request
 
 if TYPE_CHECKING:
     from timebuckets.core.events import Batch, SeriesKey
@@ -25,6 +26,8 @@ _ERRORS = {
     kind.status: kind
     for kind in (
         errors.InvalidInputError,
+        errors.NotFoundError,
+        errors.ConflictError,
         errors.TooLargeError,
         errors.KeyReusedError,
         UnavailableError,
@@ -84,6 +87,10 @@ class HttpBackend:
         answer = await self._request("POST", "internal/repair" if repair else "internal/check")
         return msgspec.json.decode(answer, type=CheckReport)
 
+    async def resource(self, request: Request) -> bytes:
+        path = "/".join(filter(None, ["v1", request.collection, request.id, request.action]))
+        return await self._request(request.method, path, request.parameters, request.body)
+
     async def close(self) -> None:
         await self._session.close()
 
@@ -131,7 +138,7 @@ class HttpBackend:
         except (aiohttp.ClientError, TimeoutError) as error:
             message = f"the connection to {shown} was lost ({error}); try again"
             raise UnavailableError(message, code="connection_lost") from error
-        if reply.status == 200:
+        if 200 <= reply.status < 300:
             return answer
         try:
             problem = msgspec.json.decode(answer, type=_ProblemReply)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
 from timebuckets.core.parameters import Pairs
+from timebuckets.core.resources import Request
 
 if TYPE_CHECKING:
     from timebuckets.core.events import Batch, SeriesKey
@@ -58,5 +59,8 @@ class Backend(Protocol):
         """
 
     async def check(self, *, repair: bool) -> CheckReport: ...
+
+    async def resource(self, request: Request) -> bytes:
+        """The body of the reply about a report, an alert, a job or the audit trail."""
 
     async def close(self) -> None: ...

@@ -13,8 +13,8 @@ from timebuckets.core.spans import Bound, parse_bound
 from timebuckets.core.widths import WEEKDAYS, Every, Fold, parse_every
 
 TAG_PREFIX = "tag."
-FORMATS = ("json", "csv", "arrow", "plotly", "html")
-GRAPH_FORMATS = ("plotly", "html")
+FORMATS = ("json", "csv", "arrow", "plotly", "html", "png")
+GRAPH_FORMATS = ("plotly", "html", "png")
 CHARTS = ("line", "stacked", "bar", "heatmap")
 
 _PARAMETERS = ("from", "to", "every", "tz", "week_start", "by", "host", "event", "tag.NAME",

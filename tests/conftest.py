@@ -105,17 +105,23 @@ def cli():
 
 
 @pytest.fixture
-def page():
-    from playwright.sync_api import sync_playwright
-
+def browser_path(monkeypatch):
     names = ("chromium", "chromium-browser", "google-chrome", "chrome")
     path = os.environ.get("TIMEBUCKETS_TEST_BROWSER") or next(
         filter(None, map(shutil.which, names)), None
     )
     if path is None:
         missing("a browser", "install Chromium, or set TIMEBUCKETS_TEST_BROWSER to its path")
+    monkeypatch.setenv("BROWSER_PATH", path)  # for Kaleido
+    return path
+
+
+@pytest.fixture
+def page(browser_path):
+    from playwright.sync_api import sync_playwright
+
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path)
+        browser = playwright.chromium.launch(executable_path=browser_path)
         tab = browser.new_page(timezone_id="Europe/Berlin", viewport={"width": 1280, "height": 720})
         faults = []
         tab.on("pageerror", lambda error: faults.append(str(error)))

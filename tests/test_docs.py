@@ -55,12 +55,15 @@ def test_links_lead_somewhere():
 
 def test_commands_settings_and_mappings_are_all_described():
     rows = set(re.findall(r"^\| `([\w-]+)` \|", text_of("service.md"), re.M))
-    assert rows == {*Settings.model_fields, *(command.name for command in app.registered_commands)}
+    assert rows == {
+        *Settings.model_fields,
+        *(command.name for command in (*app.registered_commands, *app.registered_groups)),
+    }
     assert [name for name in PARAMETERS if f"`{name}`" not in text_of("mappings.md")] == []
 
 
 def test_every_error_code_is_described():
-    folders = ("app", "ingest", "analytics", "sql", "client", "web", "core")
+    folders = ("app", "ingest", "analytics", "sql", "client", "web", "core", "reports")
     source = "".join(p.read_text("utf-8") for f in folders for p in (ROOT / f).rglob("*.py"))
     codes = set(re.findall(r'\bcode(?:: str)? ?= ?"(\w+)"', source))
     assert len(codes) > 20

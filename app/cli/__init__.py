@@ -5,7 +5,17 @@ from typing import Annotated
 
 import typer
 
-from timebuckets.cli import importing, maintenance, query, send, serve, tables
+from timebuckets.cli import (
+    alerts,
+    importing,
+    jobs,
+    maintenance,
+    query,
+    reports,
+    send,
+    serve,
+    tables,
+)
 
 app = typer.Typer(
     name="timebuckets",
@@ -22,6 +32,9 @@ app.command("check")(maintenance.check)
 app.command("migrate")(maintenance.migrate)
 app.command("backfill")(tables.backfill)
 app.command("index-ddl")(tables.index_ddl)
+app.add_typer(reports.commands, name="report")
+app.add_typer(alerts.commands, name="alert")
+app.add_typer(jobs.commands, name="job")
 
 
 def _print_version(wanted: bool) -> None:

@@ -22,7 +22,7 @@ from timebuckets.cli.common import (
 )
 
 _FORMAT_OF_SUFFIX = {".json": "json", ".csv": "csv", ".arrow": "arrow", ".html": "html",
-                     ".htm": "html", ".txt": "table"}  # fmt: skip
+                     ".htm": "html", ".png": "png", ".txt": "table"}  # fmt: skip
 
 Start = Annotated[
     Text,
@@ -37,7 +37,9 @@ Every = Annotated[
 Format = Annotated[
     Text,
     option(
-        "table, json, csv, arrow, plotly or html. [table, or by -o's suffix]", "NAME", "--format"
+        "table, json, csv, arrow, plotly, html or png. [table, or by -o's suffix]",
+        "NAME",
+        "--format",
     ),
 ]
 

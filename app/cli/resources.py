@@ -1,0 +1,170 @@
+"""What the report, alert and job commands share."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import parse_qsl
+
+import typer
+
+from timebuckets.cli.common import Db, Key, Text, option, reporting_errors, run
+from timebuckets.core.errors import NotFoundError, quote, suggest
+from timebuckets.core.resources import Request
+
+if TYPE_CHECKING:
+    from timebuckets.core.backend import Backend
+    from timebuckets.sql.store import Access
+
+Fields = dict[str, Any]
+Which = Annotated[str, typer.Argument(help="Its id or its name.", metavar="ID|NAME")]
+Destinations = Annotated[
+    list[str] | None,
+    option("mailto:ADDRESS, webhook:NAME or folder:NAME; may repeat.", "PLACE", "--to"),
+]
+
+
+def group(summary: str) -> typer.Typer:
+    return typer.Typer(help=summary, no_args_is_help=True, rich_markup_mode=None)
+
+
+def perform(db: Db, key: Key, access: Access, work: Callable[[Backend], Awaitable[None]]) -> None:
+    from timebuckets.backends import opened
+    from timebuckets.settings import load_settings
+
+    async def with_backend() -> None:
+        async with opened(load_settings(db=db, key=key), access) as backend:
+            await work(backend)
+
+    with reporting_errors():
+        run(with_backend())
+
+
+async def call(backend: Backend, request: Request) -> Any:
+    return json.loads(await backend.resource(request) or "null")
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    def shown(value: object) -> str:
+        text = "" if value is None else str(value)
+        return text if text.isprintable() else repr(text)  # it may hold what a terminal would obey
+
+    lines = [list(header), *([shown(value) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        typer.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def query_fields(text: str) -> Fields:
+    """A query as a URL has it. A + stays a +, as in now+1h or an offset."""
+    fields: dict[str, list[str]] = {}
+    for name, value in parse_qsl(text.lstrip("?").replace("+", "%2B"), keep_blank_values=True):
+        fields.setdefault(name, []).append(value)
+    return {name: values[0] if len(values) == 1 else values for name, values in fields.items()}
+
+
+class Commands:
+    """The commands that reports and alerts have alike."""
+
+    def __init__(self, collection: str, columns: dict[str, Callable[[Fields], object]]) -> None:
+        self._collection = collection
+        self._columns = columns
+
+    def add_to(self, commands: typer.Typer) -> None:
+        for name in ("list", "show", "delete", "preview", "run"):
+            commands.command(name)(getattr(self, f"_{name}"))
+
+    async def _all(self, backend: Backend) -> list[Fields]:
+        page = await call(backend, Request("GET", self._collection, parameters=[("limit", "1000")]))
+        return list(page["items"])
+
+    async def _find(self, backend: Backend, which: str) -> Fields:
+        items = await self._all(backend)
+        for field in ("id", "name"):
+            for item in items:
+                if item[field] == which:
+                    return item
+        hint = suggest(which, [item["name"] for item in items])
+        raise NotFoundError(f"none of the {self._collection} is {quote(which)}{hint}; see list")
+
+    def save(
+        self, db: Db, key: Key, which: str | None, changes: Fields, cleared: Sequence[str] = ()
+    ) -> None:
+        """Creates one, or with `which` changes the fields that are given."""
+        given = {name: value for name, value in changes.items() if value is not None}
+
+        async def work(backend: Backend) -> None:
+            old = await self._find(backend, which) if which else {}
+            kept = {name: value for name, value in old.items() if name not in cleared}
+            body = json.dumps(kept | given).encode()
+            request = Request("PUT" if old else "POST", self._collection, old.get("id"), body=body)
+            typer.echo(f"Saved {(await call(backend, request))['id']}.")
+
+        perform(db, key, "update" if which else "write", work)
+
+    def _list(self, db: Db = None, key: Key = None) -> None:
+        """List them."""
+
+        async def work(backend: Backend) -> None:
+            items = await self._all(backend)
+            print_table(
+                list(self._columns), ([get(i) for get in self._columns.values()] for i in items)
+            )
+
+        perform(db, key, "read", work)
+
+    def _show(self, which: Which, db: Db = None, key: Key = None) -> None:
+        """Print one as JSON."""
+
+        async def work(backend: Backend) -> None:
+            typer.echo(json.dumps(await self._find(backend, which), indent=2))
+
+        perform(db, key, "read", work)
+
+    def _delete(self, which: Which, db: Db = None, key: Key = None) -> None:
+        """Delete one."""
+
+        async def work(backend: Backend) -> None:
+            id = (await self._find(backend, which))["id"]
+            await backend.resource(Request("DELETE", self._collection, id))
+            typer.echo(f"Deleted {id}.")
+
+        perform(db, key, "update", work)
+
+    def _preview(
+        self,
+        which: Which,
+        at: Annotated[Text, option("As if it ran at this time. [now]", "WHEN")] = None,
+        output: Annotated[Path | None, option("Write to a file.", "FILE", "-o", "--output")] = None,
+        db: Db = None,
+        key: Key = None,
+    ) -> None:
+        """Show what one would say, and send nothing."""
+        if self._collection == "reports" and not output and sys.stdout.isatty():
+            raise typer.BadParameter("a report is an HTML page; give -o FILE.html", param_hint="-o")
+
+        async def work(backend: Backend) -> None:
+            id = (await self._find(backend, which))["id"]
+            request = Request("GET", self._collection, id, "preview", [("at", at or "now")])
+            answer = await backend.resource(request)
+            if output:
+                output.write_bytes(answer)
+            else:
+                typer.echo(answer)
+
+        perform(db, key, "read", work)
+
+    def _run(self, which: Which, db: Db = None, key: Key = None) -> None:
+        """Queue one to run now."""
+
+        async def work(backend: Backend) -> None:
+            id = (await self._find(backend, which))["id"]
+            job = await call(backend, Request("POST", self._collection, id, "run"))
+            typer.echo(
+                f"Queued as job {job['id']}, for a running service. See timebuckets job list."
+            )
+
+        perform(db, key, "update", work)

@@ -1,0 +1,157 @@
+"""What a report says: for each query a graph, and each series' total, peak and change."""
+
+import asyncio
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from timebuckets.analytics import figures, tables
+from timebuckets.analytics.labels import bucket_labels
+from timebuckets.analytics.queries import Queries
+from timebuckets.core import clock
+from timebuckets.core.errors import InvalidInputError
+from timebuckets.core.events import EARLIEST_TIME
+from timebuckets.core.query import parse_query
+from timebuckets.core.result import Result, Span
+from timebuckets.reports.documents import Labels, QueryFields, Report, as_pairs
+from timebuckets.reports.message import Message, Section, number, series_name
+
+MOST_ROWS = 200
+
+
+class Row(msgspec.Struct):
+    labels: Labels
+    total: float | None
+    peak: float | None = None
+    peak_at: str | None = None
+    before: float | None = None
+
+
+def parameters_of(report: Report, query: QueryFields) -> QueryFields:
+    return {"tz": report.tz} | {name: value for name, value in query.items() if name != "title"}
+
+
+async def compose(queries: Queries, report: Report, time: datetime, message_id: str) -> Message:
+    """Spans are relative to `time`, so a late run says what a punctual one would have."""
+    sections, described = [], []
+    for query in report.queries:
+        section, data = await _section(queries, report, query, clock.to_micros(time))
+        sections.append(section)
+        described.append(data)
+    local = time.astimezone(clock.find_zone(report.tz, "tz"))
+    data = {"id": report.id, "name": report.name, "time": local, "queries": described}
+    subject = f"{report.name}, {local:%Y-%m-%d %H:%M}"
+    return Message(message_id, time, subject, sections, {"report": data})
+
+
+async def _section(
+    queries: Queries, report: Report, query: QueryFields, now: int
+) -> tuple[Section, dict[str, Any]]:
+    parameters = parameters_of(report, query)
+    ask = partial(queries.compute, now=now)
+    every_series = parameters | {"top": "all"}
+    result, csv = await ask(as_pairs(every_series), lambda found: (found, tables.to_csv(found)))
+    span, rows = result.span, []
+    graph = parameters | {"format": "plotly"}
+    figure, title = await ask(
+        as_pairs(graph), lambda r: (figures.untitled(figures.to_json(r)), figures.title(r))
+    )
+    if span.start < span.end:
+        whole = every_series | {"every": "all", "fill": "zero"}
+        totals = await ask(as_pairs(whole | _between(span.start, span.end)), _totals)
+        since = _start_of_period_before(parameters, span)
+        before = await ask(as_pairs(whole | _between(since, span.start)), _totals)
+        rows = await asyncio.to_thread(_rows, result, totals, before)
+    description = result.description()
+    caption = f"{_short(description['from'])} to {_short(description['to'])} ({description['tz']})"
+    if len(rows) > MOST_ROWS:
+        caption += f". The first {MOST_ROWS} of {len(rows):,} series; the CSV has them all"
+    title = str(query.get("title") or title)
+    section = Section(title, caption, _table(result, rows[:MOST_ROWS]), figure, csv)
+    return section, {"title": title, **description, "series": rows[:MOST_ROWS]}
+
+
+def _between(start: int, end: int) -> QueryFields:
+    return {"from": clock.format_instant(start), "to": clock.format_instant(end)}
+
+
+def _start_of_period_before(parameters: QueryFields, span: Span) -> int:
+    """By the calendar where the span follows it, so that March is set against all of February."""
+    with suppress(InvalidInputError):
+        earlier = parse_query(as_pairs(parameters), span.start)
+        if (
+            earlier.end == span.start
+            and isinstance(earlier.start, int)
+            and earlier.start < span.start
+        ):
+            return earlier.start
+    return max(2 * span.start - span.end, min(EARLIEST_TIME, span.start - 1))
+
+
+def _key(labels: Labels) -> tuple[str | None, ...]:
+    return tuple(labels.values())
+
+
+def _plain(value: Any) -> float | None:
+    return None if np.isnan(value) else value.item()
+
+
+def _totals(result: Result) -> dict[tuple[str | None, ...], float | None]:
+    pairs = zip(result.series, result.matrix(), strict=True)
+    return {_key(series.labels): _plain(values[0]) for series, values in pairs}
+
+
+def _rows(
+    result: Result, totals: dict[Any, float | None], before: dict[Any, float | None]
+) -> list[Row]:
+    nothing = 0 if result.query.stat.is_zero_when_empty else None
+    rows = {
+        _key(each.labels): Row(each.labels, totals.get(_key(each.labels))) for each in result.series
+    }
+    cells, labels = result.cells, bucket_labels(result.buckets.axis)
+    order = np.lexsort((cells.bucket, -np.nan_to_num(cells.value, nan=-np.inf), cells.series))
+    for cell in order[np.unique(cells.series[order], return_index=True)[1]]:
+        row = rows[_key(result.series[cells.series[cell]].labels)]
+        row.peak = _plain(cells.value[cell])
+        place = [labels[name][cells.bucket[cell]].as_py() for name in labels]
+        when = " ".join(f"{part:02}:00" if isinstance(part, int) else part for part in place)
+        row.peak_at = None if row.peak is None else when
+    for key in before:  # a host that has gone quiet is news too
+        rows.setdefault(key, Row(dict(zip(result.query.by, key, strict=True)), nothing))
+    for key, row in rows.items():
+        row.before = before.get(key, nothing)
+    return sorted(rows.values(), key=lambda row: (row.total is None, -(row.total or 0)))
+
+
+def _short(time: str) -> str:
+    return time[:16].replace("T", " ") if time[:1].isdigit() and len(time) > 16 else time
+
+
+def _change(row: Row) -> str:
+    if row.total is None or row.before is None:
+        return ""
+    if not row.before:
+        return "new" if row.total else ""
+    return f"{(row.total - row.before) / abs(row.before):+.1%}"
+
+
+def _table(result: Result, rows: list[Row]) -> list[list[str]]:
+    stat = result.query.stat.name
+    whole = "Total" if stat in ("count", "sum") else f"Overall {stat}"
+    header = [
+        " · ".join(result.query.by).capitalize(),
+        whole,
+        "Peak",
+        "Peak at",
+        "Before",
+        "Change",
+    ]
+    return [header] + [
+        [series_name(row.labels), number(row.total), number(row.peak), _short(row.peak_at or ""),
+         number(row.before), _change(row)]
+        for row in rows
+    ]  # fmt: skip

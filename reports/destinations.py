@@ -1,0 +1,41 @@
+"""Where messages may go: to any mail address, but to other places only as the settings say."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from timebuckets.core.errors import bad_parameter, quote, suggest
+
+ADDRESS = re.compile(
+    r"[A-Za-z0-9.!#$%&'*+/=?^_`{|}~-]{1,64}@[A-Za-z0-9-]{1,63}(\.[A-Za-z0-9-]{1,63}){0,9}"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class DeliveryOptions:
+    smtp: str | None = field(default=None, repr=False)
+    mail_from: str = "timebuckets@localhost"
+    webhooks: dict[str, str] = field(default_factory=dict, repr=False)
+    webhook_secret: str | None = field(default=None, repr=False)
+    folders: dict[str, Path] = field(default_factory=dict)
+
+    def split(self, destination: str) -> tuple[str, str]:
+        """The kind and the target of a destination that these settings can reach."""
+        kind, _, target = destination.partition(":")
+        known = {"webhook": list(self.webhooks), "folder": list(self.folders)}.get(kind)
+        if kind == "mailto" and (not ADDRESS.fullmatch(target) or "=?" in target):
+            fault = "is not one mail address; write mailto:ops@example.com, once for each"
+        elif kind == "mailto" and not self.smtp:
+            fault = "needs a mail server; set TIMEBUCKETS_SMTP=smtp://HOST:PORT for the service"
+        elif kind != "mailto" and known is None:
+            fault = "must be mailto:ADDRESS, webhook:NAME or folder:NAME"
+        elif known is not None and target not in known:
+            fault = (
+                f"is not named in the service's setting {kind}s{suggest(target, known)}; "
+                f"add it there, or use one of: {', '.join(known) or 'none so far'}"
+            )
+        elif kind == "webhook" and not self.webhook_secret:
+            fault = "must be signed; give the service the setting webhook_secret"
+        else:
+            return kind, target
+        raise bad_parameter("destinations", f"{quote(destination)} {fault}")

@@ -1,0 +1,46 @@
+"""What is delivered, in the forms that each kind of destination needs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+Table = Sequence[Sequence[str]]  # a header, then rows; the first column is a name
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    title: str
+    caption: str
+    table: Table
+    figure: bytes | None = None
+    csv: bytes | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """`id` is the same for every attempt to deliver it. It is safe in a header or a file name."""
+
+    id: str
+    time: datetime
+    subject: str
+    sections: Sequence[Section]
+    data: dict[str, Any] = field(default_factory=dict)
+
+
+def one_line(text: str) -> str:
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+
+
+def series_name(labels: dict[str, str | None]) -> str:
+    parts = [
+        f"(no {label[4:]})" if text is None else f"{label[4:]}={text}" if "." in label else text
+        for label, text in labels.items()
+    ]
+    return " · ".join(parts) or "all events"
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:,.0f}" if value == round(value) or abs(value) >= 1000 else f"{value:.4g}"

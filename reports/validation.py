@@ -1,0 +1,91 @@
+"""Refusing a report or an alert that could not run, when it is saved."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from timebuckets.core import clock
+from timebuckets.core.cron import Schedule
+from timebuckets.core.errors import InvalidInputError, bad_parameter, quote
+from timebuckets.core.query import parse_query
+from timebuckets.core.widths import Width, parse_every
+from timebuckets.reports.content import parameters_of
+from timebuckets.reports.destinations import DeliveryOptions
+from timebuckets.reports.documents import Alert, QueryFields, Report, as_pairs
+
+_MOST_QUERIES = 20
+_MOST_DESTINATIONS = 50
+_MOST_BUCKETS = 1000
+_LONGEST_WINDOW = 366 * clock.DAY
+
+
+@contextmanager
+def _within(place: str) -> Iterator[None]:
+    try:
+        yield
+    except InvalidInputError as error:
+        raise bad_parameter(place, str(error), error.code) from None
+
+
+def _refuse(query: QueryFields, names: Sequence[str], reason: str) -> None:
+    for name in names:
+        if name in query:
+            raise bad_parameter(name, f"{reason}; leave it out")
+
+
+def _check_common(document: Report | Alert, options: DeliveryOptions) -> None:
+    if not document.name:
+        raise bad_parameter("name", "is empty; give a name")
+    if not 0 < len(document.destinations) <= _MOST_DESTINATIONS:
+        message = f"needs 1 to {_MOST_DESTINATIONS}, such as mailto:ops@example.com"
+        raise bad_parameter("destinations", message)
+    for destination in document.destinations:
+        options.split(destination)
+
+
+def check_report(report: Report, options: DeliveryOptions) -> None:
+    Schedule.parse(report.cron, clock.find_zone(report.tz, "tz"))
+    if not 0 < len(report.queries) <= _MOST_QUERIES:
+        raise bad_parameter("queries", f"needs 1 to {_MOST_QUERIES} queries")
+    for position, fields in enumerate(report.queries):
+        with _within(f"queries[{position}]"):
+            _refuse(fields, ["format"], "follows from the destination")
+            query = parse_query(as_pairs(parameters_of(report, fields)), clock.now())
+            if (
+                isinstance(query.start, int)
+                and isinstance(query.end, int)
+                and query.start >= query.end
+            ):
+                raise bad_parameter("from", "is not before to; make from earlier, or to later")
+    _check_common(report, options)
+
+
+def _check_width(name: str, text: object, buckets: int) -> None:
+    with _within(name):
+        width = parse_every(str(text))
+    if not isinstance(width, Width):
+        raise bad_parameter(name, f"{quote(str(text))} is not a length of time; use one such as 5m")
+    if width.length * buckets > _LONGEST_WINDOW:
+        raise bad_parameter(name, "would look back over a year; shorten it")
+
+
+def check_alert(alert: Alert, options: DeliveryOptions) -> None:
+    limits = [limit for limit in (alert.above, alert.below) if limit is not None]
+    if bool(limits) == (alert.silent_for is not None) or not all(map(math.isfinite, limits)):
+        raise bad_parameter("above", "give a number for above, below or both; or silent_for alone")
+    if not 0 < alert.buckets <= (_MOST_BUCKETS if limits else 1):
+        raise bad_parameter(
+            "buckets", f"must be from 1 to {_MOST_BUCKETS:,}, and 1 with silent_for"
+        )
+    with _within("query"):
+        _refuse(
+            alert.query, ["from", "to", "top", "fill", "format", "chart"], "is the alert's to set"
+        )
+        if not limits:
+            _refuse(alert.query, ["every", "stat"], "does not go with silent_for")
+        parse_query(as_pairs(alert.query), clock.now())
+        if limits:
+            _check_width("every", alert.query.get("every", "auto"), alert.buckets)
+    if not limits:
+        _check_width("silent_for", alert.silent_for, 1)
+    _check_common(alert, options)
