@@ -6,6 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from support.processes import Service, missing
+from support.receivers import Mailbox
 from support.servers import PostgreSql, SqlServer
 from timebuckets.cli import app
 from timebuckets.local import LocalBackend
@@ -128,3 +129,10 @@ def page(browser_path):
         yield tab
         browser.close()
     assert not faults
+
+
+@pytest.fixture
+def mailbox():
+    box = Mailbox().start()
+    yield box
+    box.stop()

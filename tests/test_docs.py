@@ -24,9 +24,10 @@ def text_of(name):
 
 
 @pytest.mark.parametrize("name", [name for name in PAGES if EXAMPLE.search(text_of(name))])
-def test_examples(start_service, new_server_database, name):
+def test_examples(start_service, new_server_database, mailbox, monkeypatch, name):
     if not (shutil.which("bash") and shutil.which("curl")):
         missing("bash or curl", "install both")
+    monkeypatch.setenv("TIMEBUCKETS_SMTP", mailbox.url)
     service, environment = start_service(), {"no_proxy": "127.0.0.1"}
     if '"$DB"' in text_of(name):
         environment["DB"] = new_server_database("postgresql").url
@@ -54,7 +55,7 @@ def test_links_lead_somewhere():
 
 
 def test_commands_settings_and_mappings_are_all_described():
-    rows = set(re.findall(r"^\| `([\w-]+)` \|", text_of("service.md"), re.M))
+    rows = set(re.findall(r"(?:^\||`,) `([\w-]+)(?=`(?:,| \|))", text_of("service.md"), re.M))
     assert rows == {
         *Settings.model_fields,
         *(command.name for command in (*app.registered_commands, *app.registered_groups)),

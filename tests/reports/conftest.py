@@ -4,7 +4,6 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
-from support.receivers import Mailbox
 from support.servers import SERVERS
 from timebuckets.reports.work import Work
 
@@ -12,13 +11,6 @@ from timebuckets.reports.work import Work
 @pytest.fixture(params=["duckdb", *SERVERS])
 def on_every_store(request, new_server_database, database):
     return database if request.param == "duckdb" else new_server_database(request.param).url
-
-
-@pytest.fixture
-def mailbox():
-    box = Mailbox().start()
-    yield box
-    box.stop()
 
 
 @pytest.fixture

@@ -1,12 +1,14 @@
 """Creating the schema: by the service, by two at once, or by a DBA with a script."""
 
 import asyncio
+import json
 import re
 from pathlib import Path
 
 import pytest
 
 from support.backend import hits, send, totals
+from support.processes import wait_until
 from support.servers import PASSWORD, only_postgresql
 from timebuckets import StoreError
 
@@ -14,13 +16,16 @@ MANUAL = Path(__file__).resolve().parents[2] / "docs" / "servers.md"
 
 
 def tracks(dba):
-    return [row[0] for row in dba.sql("SELECT Track FROM timebuckets.SchemaJournal ORDER BY 1")]
+    return [
+        row[0] for row in dba.sql("SELECT DISTINCT Track FROM timebuckets.SchemaJournal ORDER BY 1")
+    ]
 
 
 async def test_processes_that_start_together_migrate_once(open_backend, dba):
     backends = await asyncio.gather(*(open_backend(summaries=True) for _ in range(4)))
     await asyncio.gather(*(send(backend, hits(None)) for backend in backends))
     assert await totals(backends[0]) == {"a": 4}
+    assert dba.sql("SELECT COUNT(*) FROM timebuckets.SummaryLock") == [(1,)]
     assert tracks(dba) == ["events", "summaries"]
 
 
@@ -86,12 +91,17 @@ def test_the_privileges_in_the_manual_are_enough(cli, dba, start_service):
     assert "migrate --print" in cli("migrate", "--db", urls["service"], status=1).output
     cli("migrate")
     dba.sql(grants)
+    Path("timebuckets.toml").write_text('folders = {out = "out"}')
     service = start_service("--db", urls["service"])
     assert service.post(hits("2020-01-01T00:00Z", tags={"t": 1}), key="k") == 200
     type(dba)(urls["procedure"]).sql(
         "INSERT INTO TimedEvent (Event, DateTime) VALUES ('e', '2020-01-01')"
     )
     assert service.totals() == {"a": 1, "-": 1}
+    report = {"name": "r", "cron": "@yearly", "queries": [{}], "destinations": ["folder:out"]}
+    assert service.request("/v1/reports", json.dumps(report).encode())[0] == 201
+    assert service.request("/v1/reports/Reports-1/run", b"")[0] == 202
+    wait_until(lambda: list(Path().glob("out/*.html")))
     dba.sql("INSERT INTO timebuckets.DayProfile (Slot, Host, Event) VALUES (737425, 'x', 'x')")
     assert "rebuilt" in cli("check", "--repair", "--db", urls["service"]).output
     assert "agree with 2 events" in cli("check", "--db", urls["reader"]).output

@@ -12,9 +12,13 @@ import pytest
 
 from support.backend import ask, hits, send
 from support.processes import missing
+from support.shop import ORDERS, Order, save
 from support.twin import MSSQL, Twin
+from timebuckets import DocumentMap
 from timebuckets.cli.mapping_flags import table_mapping
 from timebuckets.core.events import Batch
+from timebuckets.reports.documents import ALERT_STATES, ALERTS, REPORTS
+from timebuckets.sql.control.leases import Leases
 from timebuckets.sql.odbc import schema, tools
 from timebuckets.sql.odbc.address import parse_address
 from timebuckets.sql.odbc.description import Column, Description
@@ -33,6 +37,7 @@ COLUMNS = "at {}, host char(16), event varchar(200), value int, code int"
 SYSTEM_OBJECT = re.compile(r"\[sys\]\.|'sys\.|sp_getapplock")
 UNBOUND = re.compile(r"binder: (Invalid column name|The multi-part identifier)")
 IS_DEFINITION = re.compile(r"(?:--.*\n)*(CREATE|ALTER TABLE \[)")
+OTHER_ORDERS = DocumentMap(Order, table="Sale", columns=ORDERS.column_names(), unique=ORDERS.unique)
 KNOWN_BAD = [
     "SELECT Host FROM dbo.TimedEvent ORDER BY Host LIMIT 1",
     "DELETE FROM dbo.TimedEvent RETURNING Host",
@@ -115,13 +120,38 @@ async def use_everything(open_backend, dba):
     await tools.drop_summaries(address)
 
 
+async def use_documents_and_jobs(backend):
+    database, queue = backend.database, backend.database.queue
+    await database.migrate("shop", [DocumentMap(Order, table="Purchase"), ORDERS, OTHER_ORDERS])
+    [order] = await save(database, Order("1", products=["P-1"]))
+    async with database.transaction() as transaction:
+        await transaction.query(ORDERS).referring_to("products", "P").order_by("total").first()
+        await transaction.delete(ORDERS, await transaction.update(ORDERS, order))
+        for documents in (REPORTS, ALERTS, ALERT_STATES):
+            await transaction.load(documents, "x")
+        await transaction.commit()
+    await database.audit("P-1")
+    job = await queue.enqueue("job", every=5)
+    leases = Leases(backend.store.control(), 30)
+    [claim] = await leases.claim(["job", "other"], 2)
+    for change in (leases.renew([claim]), leases.fail(claim, "x"), leases.finish([claim])):
+        await change
+    await leases.end(claim, "x")
+    await leases.return_expired()
+    await queue.retry(job.id)
+    await queue.jobs(state="done", kind="job", before=9)
+    await queue.prune(10**7)
+
+
 async def test_every_statement_passes_and_known_bad_ones_do_not(open_backend, dba, monkeypatch):
     twin, sent = Twin(), {}
     twin.install(monkeypatch, lambda batch, _: sent.setdefault(batch))
     monkeypatch.setattr("timebuckets.sql.odbc.store._BULK_ROWS", 0)
     await use_everything(open_backend, dba)
+    await use_documents_and_jobs(await open_backend())
     only_printed = {name for name in MSSQL.templates if name.startswith(("part_", "add_"))}
-    parts_of_others = {"script_preamble", "top", "limit", "hints", "ln"}
+    parts_of_others = {"script_preamble", "top", "limit", "hints", "ln", "now", "changed"}
+    parts_of_others |= {"output", "returning", "unless_duplicate", "schema"}
     assert set(MSSQL.templates) - twin.used == only_printed | parts_of_others
 
     printed = batches_of(
@@ -132,8 +162,13 @@ async def test_every_statement_passes_and_known_bad_ones_do_not(open_backend, db
     definitions = [executed, *(batch for batch in sent if IS_DEFINITION.match(batch))]
     definitions += [f"CREATE TABLE dbo.{t} ({COLUMNS.format(k)})" for t, (_, k) in TABLES.items()]
     statements = [batch for batch in sent if batch not in definitions]
+    # DacFx's model takes columns only in CREATE TABLE; the other table has them all that way.
+    definitions = [batch for batch in definitions if "TABLE timebuckets.Purchase" not in batch]
+    [whole_table] = [batch for batch in definitions if "TABLE timebuckets.Sale" in batch]
+    definitions.append(whole_table.replace("Sale", "Purchase"))
+    statements = [re.sub(r"(Purchase ADD) (\w+)", r"\1 new_\2", batch) for batch in statements]
     messages = check(definitions, statements + KNOWN_BAD)
-    assert {statement: messages[statement] for statement in statements if messages[statement]} == {}
+    assert [(messages[each], each[:200]) for each in statements if messages[each]] == []
     assert [statement for statement in KNOWN_BAD if not messages[statement]] == []
     misspelt = [message for message in messages[KNOWN_BAD[2]] if "Hots" in message]
     assert {message.partition(":")[0] for message in misspelt} == {"DacFx", "binder"}
