@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Sequence
 from timebuckets.sql.control.jobs import COLUMNS, STATES, Claim, Job
 from timebuckets.sql.control.link import Control, Link, Rows, run, transact
 from timebuckets.sql.control.queue import later
-from timebuckets.sql.numbering import whole
 
 _LONGEST_BACKOFF_SECONDS = 900
 _LONGEST_ERROR = 2000
@@ -22,9 +21,10 @@ class Leases:
         columns = COLUMNS[:-1]  # a running job has no duration
 
         async def work(link: Link) -> Rows:
+            await run(link, "before_claim")
             return await run(
-                link, "claim_jobs", *kinds, kinds=", ".join("?" * len(kinds)), take=take,
-                lease=whole(lease), until=later(link, self.seconds), columns=", ".join(columns),
+                link, "claim_jobs", lease, *kinds, kinds=", ".join("?" * len(kinds)), take=take,
+                until=later(link, self.seconds), columns=", ".join(columns),
                 inserted_columns=", ".join(f"inserted.{name}" for name in columns),
             )  # fmt: skip
 
@@ -79,14 +79,16 @@ class Leases:
             e and e[:_LONGEST_ERROR].encode(errors="replace").decode().replace("\x00", "")
             for e in errors
         ]
+        parameters = [*texts, *(claim.job.id for claim in claims)]
+        parameters += [number for claim in claims for number in (claim.job.id, claim.lease)]
         fields = {
-            "ids": ", ".join(whole(claim.job.id) for claim in claims),
-            "leases": " OR ".join(
-                f"(id = {whole(c.job.id)} AND lease = {whole(c.lease)})" for c in claims
-            ),
+            "ids": ", ".join("?" * len(claims)),
+            "leases": " OR ".join(["(id = ? AND lease = ?)"] * len(claims)),
         }
 
         async def work(link: Link) -> Rows:
-            return await run(link, "update_leased", *texts, assignments=assignments(link), **fields)
+            return await run(
+                link, "update_leased", *parameters, assignments=assignments(link), **fields
+            )
 
         return {row[0] for row in await transact(self._control, "queue", work)}

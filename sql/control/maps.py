@@ -16,6 +16,7 @@ from timebuckets.sql.templates import Templates
 LONGEST_ID = 100
 LONGEST_JSON = 2**20
 
+_LONGEST_COLUMN = 4000
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,49}")
 _NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
 _KINDS: dict[type, str] = {
@@ -127,6 +128,8 @@ class DocumentMap(Generic[D]):
         ]
         if len(kinds) != 1 or kinds[0] is None:
             raise ValueError(f"{column.field} must be str, int, bool, float, datetime or list[str]")
+        if not 0 < column.length <= _LONGEST_COLUMN:
+            raise ValueError(f"the length of {column.field} must be from 1 to {_LONGEST_COLUMN}")
         name = column.name or column.field
         return _Slot(column.field, name, column.length, kinds[0], len(options) > 1)
 

@@ -47,6 +47,8 @@ async def add(
         check_text(kind, _LONGEST_KIND, "the kind"),
         check_text(uuid.uuid4().hex if key is None else key, _LONGEST_KEY, "the key"),
     )
+    if any(name != name.rstrip() for name in names):  # SQL Server would ignore it
+        raise InvalidInputError("a job's kind and key may not end in a space; trim them")
     text = msgspec.json.encode(payload).decode()
     if len(text) > LONGEST_JSON:
         raise InvalidInputError("a job's payload may be 1 MiB as JSON; pass an id instead")

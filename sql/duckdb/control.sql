@@ -37,11 +37,18 @@ TIMESTAMP
 -- name: relate_audit
 INSERT INTO AuditRelation SELECT unnest(string_split(trim(?, '|'), '|')), {id};
 
+-- name: related_audit_ids
+-- DuckDB uses an index only where its column has the one filter.
+WITH related AS MATERIALIZED (SELECT AuditId FROM AuditRelation WHERE RelatedId = {text})
+SELECT AuditId FROM related WHERE AuditId < {before} ORDER BY AuditId DESC LIMIT {take};
+
+-- name: before_claim
+
 -- name: claim_jobs
 -- The queue's transactions take turns here, so there is no lock to pass over.
 UPDATE Job
 SET in_process = 1, attempts = attempts + 1, start_date = {now}, end_date = NULL,
-    lease = {lease}, lease_date = {until}
+    lease = ?, lease_date = {until}
 WHERE in_process = 0 AND id IN (
     SELECT id FROM Job WHERE in_process = 0 AND due_date <= {now} AND kind IN ({kinds})
     ORDER BY queued_date, id LIMIT {take}

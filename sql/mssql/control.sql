@@ -39,16 +39,25 @@ datetime2(6)
 -- name: relate_audit
 -- Nothing: a trigger does it.
 
+-- name: document_columns
+-- In a Turkish collation, the lower case of Id is not id.
+SELECT LOWER(name COLLATE Latin1_General_100_BIN2) FROM sys.columns
+WHERE object_id = OBJECT_ID(N'{schema_name}.{table}');
+
+-- name: before_claim
+
 -- name: claim_jobs
 -- READPAST passes over what others are claiming. It needs READCOMMITTEDLOCK where the database has
--- READ_COMMITTED_SNAPSHOT on, and that may not stand beside ROWLOCK.
+-- READ_COMMITTED_SNAPSHOT on, and that may not stand beside ROWLOCK. Any other index
+-- would mean a sort, and a lock on every job that is due.
+DECLARE @lease bigint = ?;
 WITH next_jobs AS (
     SELECT TOP ({take}) *
-    FROM timebuckets.Job WITH (UPDLOCK, READPAST, READCOMMITTEDLOCK)
+    FROM timebuckets.Job WITH (UPDLOCK, READPAST, READCOMMITTEDLOCK, INDEX (IX_Job_Turn))
     WHERE in_process = 0 AND due_date <= {now} AND kind IN ({kinds})
     ORDER BY queued_date, id
 )
 UPDATE next_jobs
 SET in_process = 1, attempts = attempts + 1, start_date = {now}, end_date = NULL,
-    lease = {lease}, lease_date = {until}
+    lease = @lease, lease_date = {until}
 OUTPUT {inserted_columns};

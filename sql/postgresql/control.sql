@@ -35,10 +35,14 @@ timestamp(6)
 -- name: relate_audit
 -- Nothing: a trigger does it.
 
+-- name: before_claim
+-- With statistics from before a burst of jobs, the planner would sort them all for every claim.
+SET LOCAL enable_sort = off;
+
 -- name: claim_jobs
 UPDATE timebuckets.Job
 SET in_process = 1, attempts = attempts + 1, start_date = {now}, end_date = NULL,
-    lease = {lease}, lease_date = {until}
+    lease = ?, lease_date = {until}
 WHERE in_process = 0 AND id = ANY (ARRAY(
     SELECT id FROM timebuckets.Job
     WHERE in_process = 0 AND due_date <= {now} AND kind IN ({kinds})

@@ -149,7 +149,7 @@ async def test_every_statement_passes_and_known_bad_ones_do_not(open_backend, db
     monkeypatch.setattr("timebuckets.sql.odbc.store._BULK_ROWS", 0)
     await use_everything(open_backend, dba)
     await use_documents_and_jobs(await open_backend())
-    only_printed = {name for name in MSSQL.templates if name.startswith(("part_", "add_"))}
+    only_printed = {name for name in MSSQL.templates if re.match("part_|add_(?!document)", name)}
     parts_of_others = {"script_preamble", "top", "limit", "hints", "ln", "now", "changed"}
     parts_of_others |= {"output", "returning", "unless_duplicate", "schema"}
     assert set(MSSQL.templates) - twin.used == only_printed | parts_of_others

@@ -49,6 +49,9 @@ CREATE TABLE AuditRelation (
     AuditId   bigint NOT NULL
 );
 
+CREATE INDEX IX_AuditEntry ON AuditEntry (Id);
+CREATE INDEX IX_AuditRelation ON AuditRelation (RelatedId);
+
 -- in_process is 0 for pending, 1 for running, 2 for done and 3 for failed. It leads the key, so
 -- finished rows never lie in a claim's way. queued_date is when the row was added or last ended.
 CREATE SEQUENCE JobIds;

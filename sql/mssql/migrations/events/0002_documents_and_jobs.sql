@@ -84,6 +84,11 @@ CREATE TABLE timebuckets.Job (
     CONSTRAINT UQ_Job_Key UNIQUE (kind, job_key) WITH (IGNORE_DUP_KEY = ON)
 );
 GO
-CREATE INDEX IX_Job_Id ON timebuckets.Job (id);
+CREATE UNIQUE INDEX IX_Job_Id ON timebuckets.Job (id);
 GO
 CREATE INDEX IX_Job_Turn ON timebuckets.Job (in_process, queued_date, id) INCLUDE (due_date, kind);
+GO
+-- READPAST passes over row locks only. With page locks off, use REBUILD rather than REORGANIZE.
+ALTER INDEX ALL ON timebuckets.Job SET (ALLOW_PAGE_LOCKS = OFF);
+GO
+ALTER TABLE timebuckets.Job SET (LOCK_ESCALATION = DISABLE);
