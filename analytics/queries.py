@@ -64,6 +64,16 @@ class Queries:
             query = await self._in_thread(lambda: parse_query(parameters, now))
             return await self._run(query, now, finish)
 
+    def check_size(self, query: Query) -> None:
+        """Refuses a query with too many buckets, whatever events there may be."""
+        if isinstance(query.end, int) and not isinstance(query.start, str):
+            start = query.end - clock.HOUR if query.start is None else query.start
+            self._check_buckets(query, _lay_grid(query, Span(start, query.end, query.end))[1])
+
+    def _check_buckets(self, query: Query, grid: Grid) -> None:
+        if query.fills_empty and grid.size > self._options.max_cells:
+            raise self._too_large(f"{grid.size:,} buckets")
+
     async def series(self) -> bytes:
         most = self._options.max_series
         async with self._turn():
@@ -151,8 +161,7 @@ class Queries:
     async def _aggregate(self, query: Query, span: Span, grid: Grid) -> tuple[list[Series], Cells]:
         most_cells = self._options.max_cells
         most_series = max(self._options.max_series, QueryOptions().max_series)
-        if query.fills_empty and grid.size > most_cells:
-            raise self._too_large(f"{grid.size:,} buckets")
+        self._check_buckets(query, grid)
         room = min(most_series, most_cells // grid.size if query.fills_empty else most_cells)
         request = Aggregation(
             span.start, span.end, grid, query.by, query.filters, query.stat, query.top,

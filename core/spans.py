@@ -2,6 +2,7 @@
 
 import re
 from calendar import monthrange
+from contextlib import suppress
 from datetime import datetime
 from typing import Literal
 
@@ -71,3 +72,16 @@ def _step(instant: int, step: Width, calendar: Calendar) -> int:
     year = min(max(year, 1), 9999)
     day = min(moment.day, monthrange(year, month + 1)[1])
     return _first_showing(to_micros(moment.replace(year, month + 1, day)), calendar)
+
+
+def start_of_period_before(start: int, end: int, calendar: Calendar) -> int:
+    """Back by the span's whole months or days, if it has such; otherwise by its length."""
+    since, until = (to_datetime(at + offset_at(calendar.zone, at)) for at in (start, end))
+    step = None
+    if all(wall == datetime(wall.year, wall.month, 1) for wall in (since, until)):
+        step = Width((since.year - until.year) * 12 + since.month - until.month, "mo")
+    elif since.time() == until.time() and since != until:
+        step = Width((since - until).days, "d")
+    with suppress(ValueError):  # it would lie before the first allowed year
+        return _step(start, step, calendar) if step else _checked(2 * start - end)
+    return _ALLOWED.start

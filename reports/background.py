@@ -12,6 +12,7 @@ from timebuckets.sql.control.database import Database
 
 _PRUNE_SECONDS = 3600
 _RETRY_SECONDS = 15
+_DELIVERY_SLOTS = 200  # most of them only wait for their turn at a channel
 
 
 log = logging.getLogger(__name__)
@@ -40,8 +41,9 @@ async def _run(database: Database, work: Work) -> None:
         logging.getLogger(library).setLevel(logging.WARNING)
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(Scheduler(database).run())
-        tasks.create_task(database.worker(work.report_handlers, concurrency=2).run())
-        tasks.create_task(database.worker(work.alert_handlers, concurrency=3).run())
+        tasks.create_task(database.worker(work.planning, concurrency=3).run())
+        for deliveries in (work.report_delivery, work.alert_delivery):
+            tasks.create_task(database.worker(deliveries, concurrency=_DELIVERY_SLOTS).run())
         while True:
             try:
                 await database.queue.enqueue(

@@ -1,8 +1,10 @@
 """Whether an alert's condition holds, for each series."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from timebuckets.analytics.queries import Queries
@@ -17,7 +19,9 @@ from timebuckets.reports.message import number
 # A bucket counts as complete only when the events of its last moments have had time to arrive.
 SETTLING = 10 * clock.SECOND
 MEMORY = 7 * clock.DAY  # a series with no events is known for this long
-MOST_FIRING = 2000
+# What is firing is one document, so further series wait until there is room in it.
+_MOST_STATE_BYTES = 800_000
+_BYTES_BESIDES_LABELS = 50
 
 Key = tuple[tuple[str, str | None], ...]
 
@@ -84,15 +88,27 @@ async def judge(queries: Queries, alert: Alert, was_firing: Sequence[Reading], n
     if breaks(empty):  # a query leaves out a series with no events, which is just what matters
         known = await ask(query | {"every": "all", "stat": "count"}, start - MEMORY, start)
         values |= {key: [empty] for key in known}
-    values |= await ask(query, start, end)
+    current = await ask(query, start, end)
+    # The empty buckets from before a new series' first event say nothing about it.
+    values |= {
+        k: v for k, v in current.items() if k in values or v[0] != empty or not breaks(empty)
+    }
+    return await asyncio.to_thread(_decide, values, before, breaks)
 
-    verdict = Verdict([], [], [])
+
+def _decide(
+    values: dict[Key, list[float]], before: set[Key], breaks: Callable[[float], bool]
+) -> Verdict:
+    verdict, size = Verdict([], [], []), 0
     for key in sorted(values, key=lambda key: (key not in before, repr(key))):
         last = values[key][-1]
         reading = Reading(dict(key), None if np.isnan(last) else last)
-        if key in before:
-            (verdict.firing if breaks(last) else verdict.cleared).append(reading)
-        elif all(map(breaks, values[key])) and len(verdict.firing) < MOST_FIRING:
-            verdict.firing.append(reading)
-            verdict.fired.append(reading)
+        if key in before and not breaks(last):
+            verdict.cleared.append(reading)
+        elif key in before or all(map(breaks, values[key])):
+            size += len(msgspec.json.encode(reading.labels)) + _BYTES_BESIDES_LABELS
+            if key in before or size <= _MOST_STATE_BYTES:
+                verdict.firing.append(reading)
+                if key not in before:
+                    verdict.fired.append(reading)
     return verdict

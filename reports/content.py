@@ -1,7 +1,6 @@
 """What a report says: for each query a graph, and each series' total, peak and change."""
 
 import asyncio
-from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -13,10 +12,10 @@ from timebuckets.analytics import figures, tables
 from timebuckets.analytics.labels import bucket_labels
 from timebuckets.analytics.queries import Queries
 from timebuckets.core import clock
-from timebuckets.core.errors import InvalidInputError
 from timebuckets.core.events import EARLIEST_TIME
-from timebuckets.core.query import parse_query
-from timebuckets.core.result import Result, Span
+from timebuckets.core.query import Query, parse_query
+from timebuckets.core.result import Result
+from timebuckets.core.spans import start_of_period_before
 from timebuckets.reports.documents import Labels, QueryFields, Report, as_pairs
 from timebuckets.reports.message import Message, Section, number, series_name
 
@@ -33,6 +32,11 @@ class Row(msgspec.Struct):
 
 def parameters_of(report: Report, query: QueryFields) -> QueryFields:
     return {"tz": report.tz} | {name: value for name, value in query.items() if name != "title"}
+
+
+def is_empty(query: Query) -> bool:
+    """As from=now/d is at midnight."""
+    return isinstance(query.start, int) and isinstance(query.end, int) and query.start >= query.end
 
 
 async def compose(queries: Queries, report: Report, time: datetime, message_id: str) -> Message:
@@ -52,6 +56,9 @@ async def _section(
     queries: Queries, report: Report, query: QueryFields, now: int
 ) -> tuple[Section, dict[str, Any]]:
     parameters = parameters_of(report, query)
+    if await asyncio.to_thread(is_empty, parse_query(as_pairs(parameters), now)):
+        title = str(query.get("title") or "Events")
+        return Section(title, "At this time, the span is empty", []), {"title": title, "series": []}
     ask = partial(queries.compute, now=now)
     every_series = parameters | {"top": "all"}
     result, csv = await ask(as_pairs(every_series), lambda found: (found, tables.to_csv(found)))
@@ -63,13 +70,16 @@ async def _section(
     if span.start < span.end:
         whole = every_series | {"every": "all", "fill": "zero"}
         totals = await ask(as_pairs(whole | _between(span.start, span.end)), _totals)
-        since = _start_of_period_before(parameters, span)
-        before = await ask(as_pairs(whole | _between(since, span.start)), _totals)
+        since = start_of_period_before(span.start, span.end, result.query.calendar)
+        has_past = span.start > EARLIEST_TIME
+        before = (
+            await ask(as_pairs(whole | _between(since, span.start)), _totals) if has_past else {}
+        )
         rows = await asyncio.to_thread(_rows, result, totals, before)
     description = result.description()
     caption = f"{_short(description['from'])} to {_short(description['to'])} ({description['tz']})"
     if len(rows) > MOST_ROWS:
-        caption += f". The first {MOST_ROWS} of {len(rows):,} series; the CSV has them all"
+        caption += f". The first {MOST_ROWS} of {len(rows):,} series; see the CSV"
     title = str(query.get("title") or title)
     section = Section(title, caption, _table(result, rows[:MOST_ROWS]), figure, csv)
     return section, {"title": title, **description, "series": rows[:MOST_ROWS]}
@@ -77,19 +87,6 @@ async def _section(
 
 def _between(start: int, end: int) -> QueryFields:
     return {"from": clock.format_instant(start), "to": clock.format_instant(end)}
-
-
-def _start_of_period_before(parameters: QueryFields, span: Span) -> int:
-    """By the calendar where the span follows it, so that March is set against all of February."""
-    with suppress(InvalidInputError):
-        earlier = parse_query(as_pairs(parameters), span.start)
-        if (
-            earlier.end == span.start
-            and isinstance(earlier.start, int)
-            and earlier.start < span.start
-        ):
-            return earlier.start
-    return max(2 * span.start - span.end, min(EARLIEST_TIME, span.start - 1))
 
 
 def _key(labels: Labels) -> tuple[str | None, ...]:

@@ -137,7 +137,7 @@ def _moment(at: str, zone: str) -> int:
 
 class Reports(Collection[Report]):
     def _check(self, document: Report) -> None:
-        validation.check_report(document, self._options)
+        validation.check_report(document, self._options, self._queries)
 
     async def _prepare(
         self, transaction: Transaction, new: Report | None, old: Report | None

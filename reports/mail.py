@@ -98,5 +98,7 @@ async def deliver(message: Message, recipient: str, options: DeliveryOptions) ->
         cause = f"the mail server refused {recipient}: {refusal.code} {refusal.message}"
         raise (GiveUp if refusal.code >= 500 else UnavailableError)(cause) from None
     except (aiosmtplib.SMTPException, OSError) as error:
-        cause = f"mail through {url.hostname} failed: {error}; check the setting smtp"
+        cause = (
+            f"mail to {recipient} through {url.hostname} failed: {error}; check the setting smtp"
+        )
         raise UnavailableError(cause) from None

@@ -3,16 +3,21 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime
+from itertools import filterfalse
 
+from timebuckets.analytics.queries import Queries
 from timebuckets.core import clock
 from timebuckets.core.cron import Schedule
 from timebuckets.core.errors import InvalidInputError, bad_parameter, quote
-from timebuckets.core.query import parse_query
+from timebuckets.core.query import parse_query, tag_of
 from timebuckets.core.widths import Width, parse_every
-from timebuckets.reports.content import parameters_of
+from timebuckets.reports.content import is_empty, parameters_of
 from timebuckets.reports.destinations import DeliveryOptions
 from timebuckets.reports.documents import Alert, QueryFields, Report, as_pairs
 
+_LISTS = ("host", "event", "by")
+_RUNS_TRIED = 3
 _MOST_QUERIES = 20
 _MOST_DESTINATIONS = 50
 _MOST_BUCKETS = 1000
@@ -43,20 +48,30 @@ def _check_common(document: Report | Alert, options: DeliveryOptions) -> None:
         options.split(destination)
 
 
-def check_report(report: Report, options: DeliveryOptions) -> None:
-    Schedule.parse(report.cron, clock.find_zone(report.tz, "tz"))
+def _check_lists(query: QueryFields) -> None:
+    for name, value in query.items():
+        if isinstance(value, list) and not (value and (name in _LISTS or tag_of(name))):
+            raise bad_parameter(name, "must be one value" if value else "is empty; leave it out")
+
+
+def check_report(report: Report, options: DeliveryOptions, queries: Queries) -> None:
+    schedule = Schedule.parse(report.cron, clock.find_zone(report.tz, "tz"))
+    times = [datetime.now(UTC)]
+    while len(times) <= _RUNS_TRIED and (following := schedule.next_after(times[-1])):
+        times.append(following)
     if not 0 < len(report.queries) <= _MOST_QUERIES:
         raise bad_parameter("queries", f"needs 1 to {_MOST_QUERIES} queries")
     for position, fields in enumerate(report.queries):
         with _within(f"queries[{position}]"):
+            _check_lists(fields)
             _refuse(fields, ["format"], "follows from the destination")
-            query = parse_query(as_pairs(parameters_of(report, fields)), clock.now())
-            if (
-                isinstance(query.start, int)
-                and isinstance(query.end, int)
-                and query.start >= query.end
-            ):
-                raise bad_parameter("from", "is not before to; make from earlier, or to later")
+            pairs = as_pairs(parameters_of(report, fields))
+            runs = [parse_query(pairs, clock.to_micros(time)) for time in times[1:]]
+            if all(map(is_empty, runs)):
+                message = "is not before to at the scheduled times; make from earlier, or to later"
+                raise bad_parameter("from", message)
+            for query in filterfalse(is_empty, runs):
+                queries.check_size(query)
     _check_common(report, options)
 
 
@@ -81,11 +96,14 @@ def check_alert(alert: Alert, options: DeliveryOptions) -> None:
         _refuse(
             alert.query, ["from", "to", "top", "fill", "format", "chart"], "is the alert's to set"
         )
+        _check_lists(alert.query)
+        if limits and "every" not in alert.query:
+            raise bad_parameter("every", "is missing; give the buckets' width, such as 1m")
         if not limits:
             _refuse(alert.query, ["every", "stat"], "does not go with silent_for")
         parse_query(as_pairs(alert.query), clock.now())
         if limits:
-            _check_width("every", alert.query.get("every", "auto"), alert.buckets)
+            _check_width("every", alert.query["every"], alert.buckets)
     if not limits:
         _check_width("silent_for", alert.silent_for, 1)
     _check_common(alert, options)

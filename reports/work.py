@@ -11,6 +11,7 @@ from timebuckets.analytics.queries import Queries
 from timebuckets.core import clock
 from timebuckets.core.errors import InvalidInputError
 from timebuckets.reports import conditions, content, folder, mail, webhook
+from timebuckets.reports.channels import Channels
 from timebuckets.reports.destinations import DeliveryOptions
 from timebuckets.reports.documents import (
     ALERT_STATES,
@@ -33,6 +34,8 @@ JOBS_KEPT = timedelta(days=35)
 # From 10 seconds up to 15 minutes apart, this many attempts take about three days.
 PERSISTENT: dict[str, Any] = {"max_attempts": 300, "backoff": 10}
 
+_LONGEST_IN_KEY = 100
+_LATE = timedelta(seconds=5)
 _DELIVERERS = {"mailto": mail.deliver, "webhook": webhook.deliver, "folder": folder.deliver}
 
 
@@ -59,8 +62,9 @@ def run_name(report_id: str, time: datetime) -> str:
     return f"{report_id}-{time.astimezone(UTC):%Y%m%dT%H%M%SZ}"
 
 
-def _short_hash(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:12]
+def _delivery_key(name: str, destination: str) -> str:
+    is_short = len(destination) <= _LONGEST_IN_KEY and destination == destination.rstrip()
+    return f"{name} {destination if is_short else hashlib.sha256(destination.encode()).hexdigest()}"
 
 
 async def watch(transaction: Transaction, alert_id: str) -> Job:
@@ -75,16 +79,16 @@ class Work:
         self._database = database
         self._queries = queries
         self._options = options
-        # Two workers, so that slow reports never keep an alert waiting.
-        self.report_handlers: dict[str, Handler] = {
+        self._report_channels, self._alert_channels = Channels(), Channels()
+        self._passed_over: set[str] = set()
+        # Each of these has a worker of its own, so that nothing slow keeps an alert waiting.
+        self.planning: dict[str, Handler] = {
             "report": self._start_report,
-            "report-delivery": self._deliver_report,
+            "alert": self._evaluate_job,
             "prune": self._prune,
         }
-        self.alert_handlers: dict[str, Handler] = {
-            "alert": self._evaluate_job,
-            "alert-delivery": self._deliver_notice,
-        }
+        self.report_delivery: dict[str, Handler] = {"report-delivery": self._deliver_report}
+        self.alert_delivery: dict[str, Handler] = {"alert-delivery": self._deliver_notice}
 
     async def _start_report(self, job: Job) -> None:
         run = msgspec.convert(job.payload, Run)
@@ -92,7 +96,7 @@ class Work:
             report = await transaction.load(REPORTS, run.report)
             for destination in report.destinations if report else []:
                 payload = msgspec.structs.replace(run, destination=destination)
-                key = f"{run.name} to {_short_hash(destination)}"
+                key = _delivery_key(run.name, destination)
                 await transaction.enqueue("report-delivery", payload, key=key, **PERSISTENT)
             await transaction.commit()
 
@@ -102,20 +106,24 @@ class Work:
             report = await transaction.load(REPORTS, run.report)
         if report is None or run.destination not in report.destinations:
             return  # it is no longer wanted there
-        try:
-            message = await content.compose(self._queries, report, run.time, run.name)
-        except InvalidInputError as error:
-            raise GiveUp(f"{report.id}: {error}") from None
-        await self._deliver(message, run.destination)
-
-    async def _deliver(self, message: Message, destination: str) -> None:
-        kind, target = self._options.split(destination)
-        await _DELIVERERS[kind](message, target, self._options)
+        kind, target = self._options.split(run.destination)
+        async with self._report_channels.turn(kind, target):
+            try:
+                message = await content.compose(self._queries, report, run.time, run.name)
+            except InvalidInputError as error:
+                raise GiveUp(f"{report.id}: {error}") from None
+            await _DELIVERERS[kind](message, target, self._options)
 
     async def _prune(self, _: Job) -> None:
         await self._database.queue.prune(JOBS_KEPT.total_seconds())
 
     async def _evaluate_job(self, job: Job) -> None:
+        # A late turn follows an outage. Senders get one more to catch up, or all would seem silent.
+        is_late = job.started and job.due and job.started - job.due > _LATE
+        if is_late and job.key not in self._passed_over:
+            self._passed_over.add(job.key)
+            return
+        self._passed_over.discard(job.key)
         await self.evaluate(job.payload, clock.now())
 
     async def evaluate(self, alert_id: str, now: int) -> None:
@@ -162,7 +170,9 @@ class Work:
         message = Message(
             notice.id, notice.time, subject, [Section(title, caption, table)], {"alert": data}
         )
-        await self._deliver(message, notice.destination)
+        kind, target = self._options.split(notice.destination)
+        async with self._alert_channels.turn(kind, target):
+            await _DELIVERERS[kind](message, target, self._options)
 
 
 async def _announce(
@@ -175,5 +185,5 @@ async def _announce(
             name, time, alert.id, alert.name, conditions.describe(alert), state, len(series),
             list(series[: content.MOST_ROWS]), destination,
         )  # fmt: skip
-        key = f"{name} to {_short_hash(destination)}"
+        key = _delivery_key(name, destination)
         await transaction.enqueue("alert-delivery", notice, key=key, **PERSISTENT)

@@ -75,7 +75,13 @@ class Database:
                 return False
             step = steps[applied]
             if isinstance(step, DocumentMap):
-                await _fit_table(link, step)
+                try:
+                    await _fit_table(link, step)
+                except StoreError as error:
+                    if "syntax" not in str(error).lower():
+                        raise
+                    remedy = "a name is probably a reserved word; give table= or Column(name=…)"
+                    raise StoreError(f"{step.table}: {error}; {remedy}") from None
             elif isinstance(step, str):
                 await link.script(step.replace("{schema}", link.dialect.sql("schema")))
             else:

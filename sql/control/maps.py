@@ -128,6 +128,9 @@ class DocumentMap(Generic[D]):
         ]
         if len(kinds) != 1 or kinds[0] is None:
             raise ValueError(f"{column.field} must be str, int, bool, float, datetime or list[str]")
+        if len(options) > 1 and fields[column.field].default not in (None, msgspec.NODEFAULT):
+            # Null could then mean None, or a row from before the column.
+            raise ValueError(f"{column.field} may be None, so its default must be None")
         if not 0 < column.length <= _LONGEST_COLUMN:
             raise ValueError(f"the length of {column.field} must be from 1 to {_LONGEST_COLUMN}")
         name = column.name or column.field

@@ -125,6 +125,7 @@ class Transaction:
 
     async def execute(self, sql: str, **parameters: object) -> list[tuple[Any, ...]]:
         """Any statement, with values as @name. What it changes is not audited."""
+        sql = sql.replace("{schema}", self._link.dialect.sql("schema"))
         return [tuple(row) for row in await self._link.rows(*with_markers(sql, parameters))]
 
     async def commit(self) -> None:

@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 Handler = Callable[[Job], Awaitable[object]]
 
-_LEAVING_SECONDS = 5
+_LEAVING_SECONDS = 3
 
 
 class Worker:
@@ -117,9 +117,13 @@ class Worker:
             task.cancel()
             del self._running[task]
         with suppress(TimebucketsError, TimeoutError):
-            async with asyncio.timeout(_LEAVING_SECONDS):
+            async with asyncio.timeout(2 * _LEAVING_SECONDS):
                 await self._settle()
-                await asyncio.gather(*unfinished, return_exceptions=True)
-                for claim in unfinished.values():
-                    await self._leases.put_back(claim, claim.job.attempts - 1, 0, claim.job.error)
+                if unfinished:
+                    await asyncio.wait(unfinished, timeout=_LEAVING_SECONDS)
+                for task, claim in unfinished.items():
+                    if task.done():  # one that is still winding down must keep its lease
+                        await self._leases.put_back(
+                            claim, claim.job.attempts - 1, 0, claim.job.error
+                        )
         self._running.clear()

@@ -6,14 +6,10 @@ import pytest
 from msgspec.structs import replace
 
 from support.shop import ORDERS, Order, load, save
-from timebuckets import ConflictError, Document, DocumentMap, InvalidInputError, StoreError
+from timebuckets import Column, ConflictError, Document, DocumentMap, InvalidInputError, StoreError
 from timebuckets.sql.control.database import Database
 
 TOKYO = timezone(timedelta(hours=9))
-
-
-def table(transaction, name):
-    return name if transaction.dialect == "duckdb" else f"timebuckets.{name}"
 
 
 async def test_a_document_comes_back_whole_and_no_field_is_stored_twice(shop):
@@ -22,9 +18,7 @@ async def test_a_document_comes_back_whole_and_no_field_is_stored_twice(shop):
     [saved] = await save(shop, order)
     assert saved == replace(order, id="Orders-1", version=1) == await load(shop, "Orders-1")
     async with shop.transaction() as transaction:
-        [row] = await transaction.execute(
-            f"SELECT products, placed, JSON FROM {table(transaction, 'Purchase')}"
-        )
+        [row] = await transaction.execute("SELECT products, placed, JSON FROM {schema}Purchase")
     assert row[:2] == ("|P-1|P-2|", datetime(2024, 5, 17, 0, 30, 0, 123456))
     assert json.loads(row[2]).keys() == {"note"}
     for other in ("orders-1", "Orders-1 ", "Orders-\x00"):
@@ -211,3 +205,15 @@ async def test_old_documents_get_defaults_and_migrations_run_once(shop):
     for ours in ("Report", "Job"):
         with pytest.raises(StoreError, match="another name"):
             await shop.migrate("other", [DocumentMap(Later, table=ours)])
+
+
+async def test_maps_that_could_not_work_say_why(shop):
+    class Rack(Document):
+        place: str | None = "A1"
+
+    with pytest.raises(ValueError, match="default must be None"):
+        DocumentMap(Rack, columns=["place"])
+    with pytest.raises(StoreError, match="reserved word"):
+        await shop.migrate(
+            "racks", [DocumentMap(Order, table="Rack", columns=[Column("note", "order")])]
+        )

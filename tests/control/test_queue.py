@@ -151,3 +151,24 @@ async def test_reusable_rows_come_back_oldest_finish_first(queue, leases):
     assert turns == ["c", "a", "b"]
     job = await queue.get(hourly.job.id)
     assert (job.due - job.ended).total_seconds() == pytest.approx(3600, abs=0.01)
+
+
+async def test_a_handler_that_is_slow_to_stop_keeps_only_its_own_job(backend, queue):
+    await asyncio.gather(queue.enqueue("job", "slow"), queue.enqueue("job", "quick"))
+    started, may_end = asyncio.Semaphore(0), asyncio.Event()
+
+    async def handle(job):
+        started.release()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            if job.payload == "slow":
+                await may_end.wait()
+
+    async with running(backend.database.worker({"job": handle})):
+        await asyncio.gather(started.acquire(), started.acquire())
+    may_end.set()
+    assert {job.payload: job.state for job in await queue.jobs()} == {
+        "slow": "running",
+        "quick": "pending",
+    }

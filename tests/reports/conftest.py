@@ -50,9 +50,9 @@ def open_office(open_http, aiohttp_server, mailbox):
             return await reply.json()
 
         async def drain():
-            handlers = work.report_handlers | {
-                "alert-delivery": work.alert_handlers["alert-delivery"]
-            }
+            handlers = (
+                work.report_delivery | work.alert_delivery | {"report": work.planning["report"]}
+            )
             await backend.database.worker(handlers, concurrency=1).run(until_idle=True)
 
         return SimpleNamespace(

@@ -1,6 +1,8 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+from msgspec.structs import replace
+
 from support.backend import hits, send
 from support.processes import wait_until
 from timebuckets.core.clock import to_micros
@@ -116,3 +118,43 @@ def test_a_running_service_alerts_by_itself(start_service, mailbox, monkeypatch,
         "[FIRING] Silent: a",
         "[CLEARED] Silent: a",
     ]
+
+
+async def test_a_new_series_is_not_low_for_the_time_before_it_began(office):
+    await send(office.backend, per_minute("new", [0, 0, 1, 1, 1]))
+    alert = await office.create(
+        "alerts",
+        name="Low",
+        query={"every": "1m"},
+        below=2,
+        buckets=3,
+        destinations=["webhook:chat"],
+    )
+    assert [await changes_at(office, alert, minute) for minute in (3, 4, 5)] == [
+        [],
+        [],
+        [("firing", "new", 1)],
+    ]
+
+
+async def test_more_series_than_its_state_can_hold_do_not_silence_an_alert(office):
+    await send(office.backend, [hits(START, tags={"url": f"{n:0600}"})[0] for n in range(1900)])
+    alert = await office.create(
+        "alerts",
+        name="Gone",
+        query={"by": "tag.url"},
+        silent_for="10m",
+        destinations=["webhook:chat"],
+    )
+    assert len(await changes_at(office, alert, 11)) == 200
+    assert await changes_at(office, alert, 12) == []
+
+
+async def test_after_an_outage_senders_get_one_turn_to_catch_up(office):
+    await send(office.backend, hits(datetime.now(UTC) - timedelta(hours=1)))
+    await office.create("alerts", name="Silent", silent_for="10m", destinations=["webhook:chat"])
+    [job] = await office.backend.database.queue.jobs()
+    for messages in (0, 1):
+        await office.work.planning["alert"](replace(job, started=job.due + timedelta(minutes=20)))
+        await office.drain()
+        assert len(office.hooks) == messages

@@ -1,9 +1,11 @@
 """Reports, from the events to a real mail server, webhook and folder."""
 
+import asyncio
 import base64
 import hmac
 import json
 import re
+import socket
 import ssl
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -16,6 +18,7 @@ from playwright.sync_api import expect
 from support.backend import hits, pairs, send
 from support.processes import run, wait_until
 from support.receivers import Mailbox
+from timebuckets.reports import background
 from timebuckets.reports.work import Run
 
 MONDAY = datetime(2024, 4, 1, 6, tzinfo=UTC)  # 08:00 in Berlin, after a week with a clock change
@@ -221,3 +224,41 @@ def test_two_services_with_one_schedule_send_one_mail(
     wait_until(lambda: database.sql(jobs) == [("report", 2, 1), ("report-delivery", 2, 1)])
     assert [each.stop() for each in services] == [0, 0]
     assert [mail["Subject"] for mail in mailbox.mails] == [f"Once, {due:%Y-%m-%d %H:%M}"]
+
+
+@pytest.mark.parametrize(
+    ("span", "hours", "hours_before"),
+    [
+        ({"from": "now-1d/d"}, 31, 31),
+        ({"from": "now-1w/w", "to": "now/w"}, 167, 168),
+        ({"from": "now-2mo/mo", "to": "now-1mo/mo"}, 29 * 24, 31 * 24),
+        ({"from": "2024-02-01", "to": "2024-03-01"}, 29 * 24, 31 * 24),
+    ],
+)
+async def test_the_period_before(office, span, hours, hours_before):
+    hourly = hits(*(MONDAY - timedelta(hours=n + 0.5) for n in range(2500)))
+    await deliver(office, "webhook:chat", events=hourly, queries=[span])
+    [row] = json.loads(office.hooks[0][1])["report"]["queries"][0]["series"]
+    assert (row["total"], row["before"]) == (hours, hours_before)
+
+
+async def test_a_span_that_is_empty_at_one_run_does_not_lose_the_report(office):
+    await deliver(
+        office, "webhook:chat", cron="@hourly", queries=[{"from": "now/d", "tz": "Etc/GMT+6"}, WEEK]
+    )
+    empty, week = json.loads(office.hooks[0][1])["report"]["queries"]
+    assert (empty["series"], week["series"][0]["total"]) == ([], 5)
+
+
+async def test_a_webhook_that_hangs_holds_up_nothing_else(open_office):
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        office = await open_office(webhooks={"mute": f"http://127.0.0.1:{mute.getsockname()[1]}/"})
+        stuck = await office.create("reports", **REPORT, destinations=["webhook:mute"])
+        for _ in range(30):
+            await office.http.post(f"/v1/reports/{stuck['id']}/run")
+        other = await office.create(
+            "reports", **REPORT | {"name": "B"}, destinations=["folder:archive"]
+        )
+        await office.http.post(f"/v1/reports/{other['id']}/run")
+        async with background.running(office.backend.database, office.work):
+            await asyncio.to_thread(wait_until, lambda: list(Path().glob("archive/*.html")), 25)
