@@ -21,7 +21,8 @@ class Leases:
         columns = COLUMNS[:-1]  # a running job has no duration
 
         async def work(link: Link) -> Rows:
-            await run(link, "before_claim")
+            if await run(link, "before_claim"):
+                return []
             return await run(
                 link, "claim_jobs", lease, *kinds, kinds=", ".join("?" * len(kinds)), take=take,
                 until=later(link, self.seconds), columns=", ".join(columns),

@@ -43,6 +43,8 @@ WITH related AS MATERIALIZED (SELECT AuditId FROM AuditRelation WHERE RelatedId 
 SELECT AuditId FROM related WHERE AuditId < {before} ORDER BY AuditId DESC LIMIT {take};
 
 -- name: before_claim
+-- Says when there is nothing to claim, which an idle worker then learns at a fraction of the cost.
+SELECT 'nothing' WHERE NOT EXISTS (SELECT 1 FROM Job WHERE in_process = 0 AND due_date <= {now});
 
 -- name: claim_jobs
 -- The queue's transactions take turns here, so there is no lock to pass over.

@@ -31,7 +31,7 @@ from timebuckets.sql.store import (
 _PING_SECONDS = 5
 _EXPIRY_INTERVAL = clock.MINUTE
 _EXPIRED_AT_ONCE = 1000  # well below what makes SQL Server lock the whole table
-_BULK_ROWS = 50_000
+_BULK_ROWS = 200_000
 
 
 async def open_on(pool: Pool, access: Access, options: StoreOptions) -> EventStore:

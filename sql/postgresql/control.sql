@@ -40,10 +40,11 @@ timestamp(6)
 SET LOCAL enable_sort = off;
 
 -- name: claim_jobs
+-- Only the inner query names the state, or the outer one might walk every pending job.
 UPDATE timebuckets.Job
 SET in_process = 1, attempts = attempts + 1, start_date = {now}, end_date = NULL,
     lease = ?, lease_date = {until}
-WHERE in_process = 0 AND id = ANY (ARRAY(
+WHERE id = ANY (ARRAY(
     SELECT id FROM timebuckets.Job
     WHERE in_process = 0 AND due_date <= {now} AND kind IN ({kinds})
     ORDER BY queued_date, id LIMIT {take} FOR UPDATE SKIP LOCKED
