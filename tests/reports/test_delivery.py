@@ -127,6 +127,7 @@ async def test_refusals_are_told_apart_and_show_no_url(office, without_kaleido):
     assert (hook.state, hook.error) == ("pending", "the webhook gone answered 404; check its URL")
 
 
+@pytest.mark.filterwarnings("ignore:Requiring AUTH")  # aiosmtpd does not know that smtps is TLS
 @pytest.mark.parametrize("scheme", ["smtp", "smtps"])
 @pytest.mark.parametrize("is_trusted", [True, False])
 async def test_tls_and_login(open_office, monkeypatch, without_kaleido, scheme, is_trusted):

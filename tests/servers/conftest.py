@@ -2,7 +2,9 @@
 
 import pytest
 
-from support.servers import SERVERS
+from support.servers import SERVERS, load_odbc
+
+load_odbc()  # these modules cannot even be imported without it
 
 
 @pytest.fixture(params=SERVERS)

@@ -20,7 +20,10 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 def missing(what, remedy):
     """In CI a missing tool fails the run; elsewhere its tests are skipped."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is missing: {remedy}")
+    message = f"{what} is missing: {remedy}"
+    if os.environ.get("CI"):
+        pytest.fail(message)
+    pytest.skip(message, allow_module_level=True)
 
 
 def run(*arguments, **options):

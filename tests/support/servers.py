@@ -1,5 +1,6 @@
 """Database servers for tests: a private PostgreSQL, and a SQL Server if one is named."""
 
+import importlib
 import os
 import shutil
 import socket
@@ -21,6 +22,13 @@ SERVERS = ["postgresql", *(["mssql"] if MSSQL_URL else [])]
 PASSWORD = "s3cret-word"
 
 
+def load_odbc():
+    try:
+        return importlib.import_module("pyodbc")
+    except ImportError:
+        return missing("ODBC", "install postgresql unixodbc odbc-postgresql")
+
+
 class Database:
     """A DBA's own access to a database, past the product."""
 
@@ -29,8 +37,7 @@ class Database:
         self.is_mssql = url.startswith("mssql")
 
     def connect(self, autocommit=True):
-        import pyodbc
-
+        pyodbc = load_odbc()
         text = parse_address(self.url).connection_string(pyodbc.drivers())
         return closing(pyodbc.connect(text, autocommit=autocommit))
 
@@ -80,12 +87,7 @@ class PostgreSql(_Server):
         self._settings = settings
 
     def __enter__(self):
-        try:
-            import pyodbc
-
-            has_driver = any("PostgreSQL" in name for name in pyodbc.drivers())
-        except ImportError:
-            has_driver = False
+        has_driver = any("PostgreSQL" in name for name in load_odbc().drivers())
         if not (has_driver and self.program("initdb")):
             missing("PostgreSQL or its ODBC driver", "install postgresql unixodbc odbc-postgresql")
         self._folder = Path(tempfile.mkdtemp(prefix="timebuckets-postgresql-"))

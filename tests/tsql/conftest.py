@@ -2,6 +2,10 @@
 
 import pytest
 
+from support.servers import load_odbc
+
+load_odbc()  # these modules cannot even be imported without it
+
 
 @pytest.fixture
 def dba(new_server_database):
