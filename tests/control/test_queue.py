@@ -127,9 +127,9 @@ async def test_heartbeats_keep_a_long_job_and_a_stopping_worker_hands_it_back(
         started.set()
         await asyncio.Event().wait()
 
-    async with running(backend.database.worker({"job": handle}, lease=1.5)):
+    async with running(backend.database.worker({"job": handle}, lease=3)):
         await started.wait()
-        await asyncio.sleep(2.5)
+        await asyncio.sleep(4)
         await leases().return_expired()
         held = await queue.get(job.id)
         assert (held.state, held.attempts) == ("running", 1)

@@ -30,20 +30,25 @@ class Load:
         return status == 200
 
     def run_until(self, service, end, seconds):
+        """Senders go on until a request fails, or `end` has returned."""
+        has_ended = threading.Event()
+
         def keep_sending():
-            while self.post(service, next(self.numbers)):
+            while not has_ended.is_set() and self.post(service, next(self.numbers)):
                 pass
 
         senders = [threading.Thread(target=keep_sending) for _ in range(8)]
         before = len(self.acknowledged)
         for sender in senders:
             sender.start()
-        wait_until(lambda: len(self.acknowledged) > before + 20)
-        time.sleep(seconds)
-        result = end()
-        for sender in senders:
-            sender.join()
-        return result
+        try:
+            wait_until(lambda: len(self.acknowledged) > before + 20)
+            time.sleep(seconds)
+            return end()
+        finally:
+            has_ended.set()
+            for sender in senders:
+                sender.join()
 
     def expected(self):
         return {str(number): self.size(number) for number in self.acknowledged}
