@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from timebuckets.core.parameters import Pairs
@@ -11,6 +12,8 @@ from timebuckets.core.resources import Request
 
 if TYPE_CHECKING:
     from timebuckets.core.events import Batch, SeriesKey
+
+INSTANCE_HEADER = "Timebuckets-Instance"  # on /healthz; tells one run of a service from another
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +40,12 @@ class CheckReport:
     has_summaries: bool = True
 
 
+@dataclass(frozen=True, slots=True)
+class Deletion:
+    events: int
+    hosts: int
+
+
 class Backend(Protocol):
     async def send(self, body: bytes) -> int:
         """Store JSON events, and return their number after the commit."""
@@ -60,7 +69,13 @@ class Backend(Protocol):
 
     async def check(self, *, repair: bool) -> CheckReport: ...
 
+    async def delete(self, parameters: Pairs, *, dry_run: bool) -> Deletion:
+        """The parameters are a query's `from`, `to`, `tz`, `host` and `event`."""
+
+    async def backup(self, path: Path) -> None:
+        """Write a snapshot of the embedded store to a new file."""
+
     async def resource(self, request: Request) -> bytes:
-        """The body of the reply about a report, an alert, a job or the audit trail."""
+        """The body of the reply about a document, a job or the audit trail."""
 
     async def close(self) -> None: ...

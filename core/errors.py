@@ -48,6 +48,20 @@ class InvalidInputError(TimebucketsError):
     code = "invalid_input"
 
 
+class UnauthorizedError(TimebucketsError):
+    """The service needs a key, and got none that it knows."""
+
+    status = 401
+    code = "unauthorized"
+
+
+class ForbiddenError(TimebucketsError):
+    """The key lacks the scope, or the request comes from another site."""
+
+    status = 403
+    code = "forbidden"
+
+
 class NotFoundError(TimebucketsError):
     status = 404
     code = "not_found"
@@ -72,6 +86,13 @@ class KeyReusedError(TimebucketsError):
 
     status = 422
     code = "idempotency_key_reused"
+
+
+class RateLimitedError(TimebucketsError):
+    """The key is over its rate. Nothing was stored; try again."""
+
+    status = 429
+    code = "rate_limited"
 
 
 class UnavailableError(TimebucketsError):

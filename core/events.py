@@ -16,6 +16,7 @@ LONGEST_HOST = 255
 LONGEST_TAG_VALUE = 1024
 MOST_TAGS = 32
 EARLIEST_TIME = to_micros(datetime(1900, 1, 1))
+ALL_TIME = (EARLIEST_TIME, to_micros(datetime(2200, 1, 1)))  # what TimedEvent allows
 FURTHEST_AHEAD = DAY
 
 TAG_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")

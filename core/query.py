@@ -17,11 +17,11 @@ FORMATS = ("json", "csv", "arrow", "plotly", "html", "png")
 GRAPH_FORMATS = ("plotly", "html", "png")
 CHARTS = ("line", "stacked", "bar", "heatmap")
 
-_PARAMETERS = ("from", "to", "every", "tz", "week_start", "by", "host", "event", "tag.NAME",
-               "stat", "top", "fill", "format", "chart")  # fmt: skip
+PARAMETERS = ("from", "to", "every", "tz", "week_start", "by", "host", "event", "tag.NAME",
+              "stat", "top", "fill", "format", "chart")  # fmt: skip
 _STATS = ("count", "rate", "sum", "mean", "min", "max")
 _PERCENTILE = re.compile(r"p([0-9]{1,3}(?:\.[0-9]{1,4})?)")
-_WEEK_STARTS = tuple(name.lower() for name in WEEKDAYS)
+WEEK_STARTS = tuple(name.lower() for name in WEEKDAYS)
 _WILDCARD = re.compile(r"(?<!\\)\*")
 _TOP_IN_GRAPHS = 20
 _MOST_LABELS = 8
@@ -72,10 +72,10 @@ def tag_of(label: str) -> str | None:
 
 def parse_query(pairs: Pairs, now: int) -> Query:
     given = Parameters(pairs)
-    Parameters(pair for pair in pairs if tag_of(pair[0]) is None).refuse_unknown(_PARAMETERS)
+    Parameters(pair for pair in pairs if tag_of(pair[0]) is None).refuse_unknown(PARAMETERS)
     calendar = Calendar(
         find_zone(given.text("tz", "UTC"), "tz"),
-        _WEEK_STARTS.index(given.choice("week_start", _WEEK_STARTS) or "monday"),
+        WEEK_STARTS.index(given.choice("week_start", WEEK_STARTS) or "monday"),
     )
     start = given.one("from")
     every = parse_every(given.text("every", "auto"))

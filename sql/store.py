@@ -2,12 +2,15 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 from zoneinfo import ZoneInfo
 
+import pyarrow as pa
+
 from timebuckets.core.backend import CheckReport
 from timebuckets.core.errors import TimedOutError
-from timebuckets.core.events import Batch, SeriesKey
+from timebuckets.core.events import ALL_TIME, Batch, SeriesKey
 from timebuckets.core.grid import Grid
 from timebuckets.core.query import Filter, Stat
 from timebuckets.core.result import Cells, Series
@@ -46,6 +49,7 @@ class StoreOptions:
     summaries: bool | None = None  # None: as suits the store
     memory_bytes: int = 512 * 2**20
     table: TableMapping | None = None  # read this in place of TimedEvent
+    queries: int = 4  # how many may run at once
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +73,26 @@ class Aggregation:
     top: int | None
     most_series: int
     most_cells: int
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    start: int = ALL_TIME[0]
+    end: int = ALL_TIME[1]
+    filters: tuple[Filter, ...] = ()
+
+    def counting(self, *by: str) -> Aggregation:
+        grid, most = Grid.single(self.start, self.end), 10_000_000
+        return Aggregation(
+            self.start, self.end, grid, by, self.filters, Stat("count"), None, most, most
+        )
+
+
+class Page(NamedTuple):
+    """All that lies from a selection's start up to `reached`, in order of time."""
+
+    rows: pa.Table
+    reached: int
 
 
 class KeyTakenError(Exception):
@@ -121,6 +145,7 @@ class EventStore(Protocol):
         """One snapshot's series, by name with the rest last, and their cells.
 
         For `rate` the cells hold counts. Cancelling the call cancels the work in the database.
+        Raises DetailExpiredError if the totals of expired events cannot give an exact answer.
         """
 
     async def extent(self, filters: Sequence[Filter]) -> tuple[int, int] | None:
@@ -128,6 +153,23 @@ class EventStore(Protocol):
 
     async def series(self, most: int) -> Catalog:
         """Up to `most` names of each kind, in order."""
+
+    async def scan(self, selection: Selection) -> Page:
+        """The first of the selected events, in `events.SCHEMA`."""
+
+    async def expire(self, before: int) -> int:
+        """Replace some events from before a time by their totals. Says how many; 0 is the end."""
+
+    async def scan_expired(self, selection: Selection) -> Page:
+        """The first totals of expired events in whole quarter hours, in `expiry.SCHEMA`."""
+
+    async def append_expired(self, totals: pa.Table, receipt: Receipt) -> None: ...
+
+    async def delete(self, selection: Selection) -> int:
+        """Remove the selected events, expired ones too, in chunks. Says how many."""
+
+    async def backup(self, path: Path) -> None:
+        """Write one snapshot of everything to a new file."""
 
     async def maintain(self) -> bool:
         """Do one bounded step of background work, and say whether more is waiting."""

@@ -77,4 +77,4 @@ async def open_store(location: str, access: Access, options: StoreOptions) -> Ev
     from timebuckets.sql.odbc.pool import Pool
     from timebuckets.sql.odbc.store import open_on
 
-    return await open_on(Pool(address), access, options)
+    return await open_on(Pool(address, options.queries), access, options)

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from timebuckets.sql.control.link import Link, run
-from timebuckets.sql.control.maps import Document, joined_ids, split_ids
+from timebuckets.sql.control.maps import joined_ids, split_ids
 from timebuckets.sql.numbering import whole
 
 
@@ -21,7 +21,7 @@ class AuditEntry(msgspec.Struct, frozen=True):
 
 
 async def record(
-    link: Link, actor: str, action: str, document: Document, related: Sequence[str]
+    link: Link, actor: str, action: str, document: object, related: Sequence[str]
 ) -> None:
     ids, content = joined_ids(related), msgspec.json.encode(document).decode()
     added = await run(link, "insert_audit", actor, action, ids, content)

@@ -12,13 +12,13 @@ from timebuckets.sql.control.leases import Leases
 from timebuckets.sql.control.link import Control, Link, run, transact
 from timebuckets.sql.control.maps import LONGEST_ID, DocumentMap, check_text
 from timebuckets.sql.control.queue import Queue
+from timebuckets.sql.control.tables import fit_table
 from timebuckets.sql.control.transaction import Transaction
 from timebuckets.sql.control.worker import Handler, Worker
 
 Step = str | DocumentMap[Any] | Callable[[Transaction], Awaitable[object]]
 
 _ABOVE_ANY_ID = 2**63 - 1
-_OUR_DOCUMENTS = ("report", "alert", "alertstate", "dashboard", "accesskey")
 
 
 class Database:
@@ -76,7 +76,7 @@ class Database:
             step = steps[applied]
             if isinstance(step, DocumentMap):
                 try:
-                    await _fit_table(link, step)
+                    await fit_table(link, step.table, step.layout())
                 except StoreError as error:
                     if "syntax" not in str(error).lower():
                         raise
@@ -102,33 +102,3 @@ class _Uncommitting:
 
     async def commit(self) -> None:
         pass
-
-
-async def _fit_table(link: Link, documents: DocumentMap[Any]) -> None:
-    """Creates the table, or adds the columns that it lacks."""
-    dialect, table = link.dialect, documents.table
-    types = documents.column_types(dialect)
-    schema = "main" if dialect.name == "duckdb" else "timebuckets"
-    present = {
-        row[0] for row in await run(link, "document_columns", schema_name=schema, table=table)
-    }
-    if (present and not {"id", "version", "json"} <= present) or table.lower() in _OUR_DOCUMENTS:
-        raise StoreError(f"the table {table} is one of Timebuckets' own; choose another name")
-    if present:
-        for name, kind in types.items():
-            if name.lower() not in present:
-                await run(link, "add_document_column", table=table, column=f"{name} {kind}")
-        return
-    await run(
-        link,
-        "create_document_table",
-        table=table,
-        id_type=dialect.sql("type_text", length=LONGEST_ID),
-        json_type=dialect.sql("type_long_text"),
-        columns="".join(f"{name} {kind} NULL,\n    " for name, kind in types.items()),
-        constraints="".join(
-            f",\n    CONSTRAINT UQ_{table}_{number} "
-            f"UNIQUE ({', '.join(map(documents.column_of, rule.fields))})"
-            for number, rule in enumerate(documents.unique, 1)
-        ),
-    )

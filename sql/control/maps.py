@@ -11,7 +11,6 @@ from msgspec import inspect
 
 from timebuckets.core.errors import InvalidInputError, StoreError, quote
 from timebuckets.sql.control.link import as_parameter, in_utc
-from timebuckets.sql.templates import Templates
 
 LONGEST_ID = 100
 LONGEST_JSON = 2**20
@@ -56,6 +55,13 @@ class Unique:
     message: str
 
 
+class Layout(msgspec.Struct, frozen=True):
+    """A type's table, in terms that every store understands."""
+
+    columns: dict[str, tuple[str, int]]  # name: kind, length
+    unique: list[list[str]]
+
+
 @dataclass(frozen=True, slots=True)
 class _Slot:
     field: str
@@ -96,7 +102,9 @@ class DocumentMap(Generic[D]):
         prefix: str | None = None,
         columns: Sequence[Column | str] = (),
         unique: Sequence[Unique] = (),
+        unaudited: Sequence[str] = (),
     ) -> None:
+        self.unaudited = tuple(unaudited)
         self.type = type
         self.table = table or type.__name__
         self.prefix = prefix or f"{self.table}s"
@@ -146,13 +154,11 @@ class DocumentMap(Generic[D]):
             raise ValueError(f"{field!r} is no column of {self.table}{f' for {kind}' * bool(kind)}")
         return self._slots[field].name
 
-    def column_types(self, dialect: Templates) -> dict[str, str]:
-        types = {"integer": "bigint", "boolean": "smallint", "float": "double precision"}
-        types |= {"time": dialect.sql("type_time"), "references": dialect.sql("type_long_text")}
-        return {
-            slot.name: types.get(slot.kind) or dialect.sql("type_text", length=slot.length)
-            for slot in self._slots.values()
-        }
+    def layout(self) -> Layout:
+        return Layout(
+            {slot.name: (slot.kind, slot.length) for slot in self._slots.values()},
+            [list(map(self.column_of, rule.fields)) for rule in self.unique],
+        )
 
     @property
     def has_references(self) -> bool:

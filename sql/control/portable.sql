@@ -24,6 +24,22 @@ ALTER TABLE {schema}{table} ADD {column};
 SELECT LOWER(COLUMN_NAME) FROM INFORMATION_SCHEMA.COLUMNS
 WHERE TABLE_SCHEMA = '{schema_name}' AND LOWER(TABLE_NAME) = LOWER('{table}');
 
+-- name: document_types
+SELECT TableName, Layout FROM {schema}DocumentType;
+
+-- name: forget_document_type
+DELETE FROM {schema}DocumentType WHERE TableName = ?;
+
+-- name: record_document_type
+INSERT INTO {schema}DocumentType (TableName, Layout) VALUES (?, ?);
+
+-- name: select_rows
+SELECT {columns} FROM {schema}{table} WHERE {condition}
+ORDER BY {order} OFFSET 0 ROWS FETCH NEXT {take} ROWS ONLY;
+
+-- name: insert_rows
+INSERT INTO {schema}{table} ({columns}) VALUES {rows} {ending};
+
 -- name: select_documents
 SELECT Id, Version, {columns}JSON FROM {schema}{table} WHERE {condition}
 ORDER BY {order} OFFSET {skip} ROWS FETCH NEXT {take} ROWS ONLY;
@@ -96,6 +112,9 @@ WHERE in_process = 1 AND lease_date < {now};
 UPDATE {schema}Job
 SET in_process = 0, attempts = CASE WHEN in_process = 3 THEN 0 ELSE attempts END, due_date = {now}
 WHERE in_process IN (0, 3) AND id = {id} {changed};
+
+-- name: count_jobs
+SELECT in_process, COUNT(*) FROM {schema}Job GROUP BY in_process;
 
 -- name: prune_jobs
 DELETE FROM {schema}Job

@@ -120,3 +120,8 @@ class Queue:
 
         while await transact(self._control, "queue", some):
             pass
+
+
+async def count_by_state(control: Control) -> dict[str, int]:
+    rows = await transact(control, "queue", lambda link: run(link, "count_jobs"))
+    return dict.fromkeys(STATES, 0) | {STATES[state]: count for state, count in rows}

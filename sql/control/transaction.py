@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Sequence
 from typing import Any, TypeVar
 
+import msgspec
 from msgspec.structs import asdict, replace
 
 from timebuckets.core.errors import ConflictError, StoreError
@@ -175,5 +176,7 @@ class Transaction:
     ) -> D:
         """An update also belongs to the history of the ids that it drops."""
         related = documents.related_ids(document) + (documents.related_ids(old) if old else [])
-        await audit.record(self._link, self._actor, action, document, list(dict.fromkeys(related)))
+        fields = msgspec.to_builtins(document)
+        shown = {name: value for name, value in fields.items() if name not in documents.unaudited}
+        await audit.record(self._link, self._actor, action, shown, list(dict.fromkeys(related)))
         return document

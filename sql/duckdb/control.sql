@@ -37,6 +37,9 @@ TIMESTAMP
 -- name: relate_audit
 INSERT INTO AuditRelation SELECT unnest(string_split(trim(?, '|'), '|')), {id};
 
+-- name: relate_all_audit
+INSERT INTO AuditRelation SELECT unnest(string_split(trim(Related, '|'), '|')), Id FROM AuditEntry;
+
 -- name: related_audit_ids
 -- DuckDB uses an index only where its column has the one filter.
 WITH related AS MATERIALIZED (SELECT AuditId FROM AuditRelation WHERE RelatedId = {text})

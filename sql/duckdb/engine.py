@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
-_READERS = 6
+_OTHER_READERS = 2  # a check and a backup
 _INTERRUPT_AGAIN_SECONDS = 0.02
 OUTAGES = (
     duckdb.FatalException,
@@ -66,13 +66,13 @@ class _Job:
 class Engine:
     """Writes, upkeep and reads each have their own threads, so none waits for another."""
 
-    def __init__(self, connection: Cursor, reconnect: Callable[[], Cursor]) -> None:
+    def __init__(self, connection: Cursor, reconnect: Callable[[], Cursor], queries: int) -> None:
         self._connection: Cursor | None = connection
         self._reconnect = reconnect
         self._lock = threading.Lock()
         self._writer = ThreadPoolExecutor(1, "duckdb-write")
         self._upkeep = ThreadPoolExecutor(1, "duckdb-upkeep")
-        self._readers = ThreadPoolExecutor(_READERS, "duckdb-read")
+        self._readers = ThreadPoolExecutor(queries + _OTHER_READERS, "duckdb-read")
 
     @contextmanager
     def cursor(self) -> Iterator[Cursor]:

@@ -6,7 +6,7 @@ from functools import partial
 
 from timebuckets.core.grid import Grid
 from timebuckets.core.query import Filter, tag_of
-from timebuckets.sql import numbering
+from timebuckets.sql import expiry, numbering
 from timebuckets.sql.plan import SLOT_ORIGIN, Piece
 
 
@@ -46,12 +46,16 @@ def _as_regex(parts: Sequence[str]) -> str:
     return "(?s)" + ".*".join(literals)
 
 
+def time_literal(instant: int) -> str:
+    return f"make_timestamp({instant}::BIGINT)"
+
+
 def piece_condition(piece: Piece, watermark: int) -> str:
+    if piece.tier is expiry.EXPIRED:
+        return expiry.rows_within(piece.start, piece.end, time_literal)
     if piece.tier is None:
-        condition = (
-            f"DateTime >= make_timestamp({piece.start}::BIGINT) "
-            f"AND DateTime < make_timestamp({piece.end}::BIGINT)"
-        )
+        since, until = time_literal(piece.start), time_literal(piece.end)
+        condition = f"DateTime >= {since} AND DateTime < {until}"
         return f"Batch > {watermark} AND {condition}" if piece.unsummarized_only else condition
     condition = f"Slot >= {piece.tier.slot(piece.start)} AND Slot < {piece.tier.slot(piece.end)}"
     if piece.hours is None:

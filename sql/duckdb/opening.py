@@ -7,6 +7,7 @@ import duckdb
 
 from timebuckets.core import clock
 from timebuckets.core.errors import StoreError
+from timebuckets.core.phases import phase
 from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, scalar, transaction
 from timebuckets.sql.migrations import load_migrations, pending_migrations
 from timebuckets.sql.store import Access, StoreOptions
@@ -47,7 +48,7 @@ def _open_migrated(path: Path, access: Access, options: StoreOptions) -> Cursor:
     if not pending:
         return connection
     try:
-        with transaction(connection):
+        with phase("migration"), transaction(connection):
             connection.execute(STATEMENTS["create_journal"])
             for migration in pending:
                 connection.execute(migration.script)

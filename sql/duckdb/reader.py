@@ -8,8 +8,13 @@ from timebuckets.core.events import SeriesKey
 from timebuckets.core.grid import Grid
 from timebuckets.core.query import Filter, tag_of
 from timebuckets.core.result import Cells, Series
-from timebuckets.sql import totals
-from timebuckets.sql.duckdb.expressions import Bindings, bucket_number, piece_condition
+from timebuckets.sql import expiry, totals
+from timebuckets.sql.duckdb.expressions import (
+    Bindings,
+    bucket_number,
+    piece_condition,
+    time_literal,
+)
 from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, scalar, transaction
 from timebuckets.sql.plan import Piece, plan
 from timebuckets.sql.store import (
@@ -35,6 +40,24 @@ def _names_a_tag(labels: Iterable[str]) -> bool:
     return any(tag_of(label) is not None for label in labels)
 
 
+def _expired_extent(cursor: Cursor, rows: str, filters: Sequence[Filter]) -> tuple[int, int] | None:
+    bindings = Bindings()
+    condition = f"{rows} AND {bindings.condition(expiry.without_tags(filters))}"
+    statement = STATEMENTS["expired_extent"].format(condition=condition)
+    [(first, last)] = cursor.execute(statement, bindings.values).fetchall()
+    return None if first is None else (first, last)
+
+
+def _can_use_expired(cursor: Cursor, request: Aggregation) -> bool:
+    """False if the query cannot, and has no need to."""
+    need = expiry.need_of(request)
+    conditions = expiry.rows_in_the_way(need, request.start, request.end, time_literal)
+    found = (_expired_extent(cursor, rows, request.filters) for rows in conditions)
+    if extent := expiry.joined(*found):
+        raise expiry.DetailExpiredError(need, *extent)
+    return need == "ends"
+
+
 class Reader:
     def __init__(self, *, use_summaries: bool) -> None:
         self._use_summaries = use_summaries
@@ -45,10 +68,13 @@ class Reader:
     def aggregate(self, request: Aggregation, cursor: Cursor) -> tuple[list[Series], Cells]:
         needs_tags = _names_a_tag([*request.by, *(each.label for each in request.filters)])
         with transaction(cursor):
-            watermark = pairs = 0
-            if self._use_summaries and not needs_tags:
-                [(watermark, pairs)] = cursor.execute(STATEMENTS["summary_state"]).fetchall()
-            aggregator = _Aggregator(cursor, request, watermark)
+            [(watermark, pairs, has_expired)] = cursor.execute(
+                STATEMENTS["summary_state"]
+            ).fetchall()
+            if needs_tags or not self._use_summaries:
+                watermark = pairs = 0
+            reads_expired = has_expired and _can_use_expired(cursor, request)
+            aggregator = _Aggregator(cursor, request, watermark, reads_expired=reads_expired)
             is_small = 0 < pairs * request.grid.size <= _MOST_CELLS_IN_ONE_PASS
             if is_small and request.stat.quantile is None and (answer := aggregator.in_one_pass()):
                 return answer
@@ -58,14 +84,16 @@ class Reader:
     def extent(self, filters: Sequence[Filter], cursor: Cursor) -> tuple[int, int] | None:
         bindings = Bindings()
         condition = bindings.condition(filters)
+        expired = None
         with transaction(cursor):
             if _names_a_tag(each.label for each in filters):
+                expired = _expired_extent(cursor, "true", filters)
                 statement = STATEMENTS["event_extent"].format(condition=condition)
             else:
                 spans = STATEMENTS["series_spans"].format(watermark=self._watermark(cursor))
                 statement = STATEMENTS["series_extent"].format(spans=spans, condition=condition)
             [(first, last)] = cursor.execute(statement, bindings.values).fetchall()
-        return None if first is None else (first, last)
+        return expiry.joined(None if first is None else (first, last), expired)
 
     def series_keys(self, cursor: Cursor) -> set[SeriesKey]:
         with transaction(cursor):
@@ -88,7 +116,10 @@ class Reader:
 
 
 class _Aggregator:
-    def __init__(self, cursor: Cursor, request: Aggregation, watermark: int) -> None:
+    def __init__(
+        self, cursor: Cursor, request: Aggregation, watermark: int, *, reads_expired: bool
+    ) -> None:
+        self._reads_expired = reads_expired
         self._cursor = cursor
         self._request = request
         self._watermark = watermark
@@ -155,6 +186,9 @@ class _Aggregator:
     def _totals(self, grid: Grid, needed: Sequence[str]) -> str:
         start, end = self._request.start, self._request.end
         pieces = plan(grid, start, end) if self._watermark else [Piece(None, start, end)]
+        if self._reads_expired:  # the tiers have them already
+            unsummed = [p for p in pieces if not (p.tier or p.unsummarized_only)]
+            pieces += [Piece(expiry.EXPIRED, piece.start, piece.end) for piece in unsummed]
         of_events = [f"{_OF_AN_EVENT[name]} AS {name}" for name in needed]
         selects = (self._select(p, grid, needed if p.tier else of_events) for p in pieces)
         return STATEMENTS["totals"].format(

@@ -50,10 +50,16 @@ DELETE FROM Receipt WHERE Expires <= make_timestamp($now::BIGINT);
 SELECT Batch FROM SummaryWatermark;
 
 -- name: summary_state
-SELECT Batch, (SELECT count(*) FROM SeriesSummary) FROM SummaryWatermark;
+SELECT Batch, (SELECT count(*) FROM SeriesSummary), EXISTS (FROM ExpiredSummary)
+FROM SummaryWatermark;
+
+-- name: expired_extent
+SELECT epoch_us(min(FirstTime)), epoch_us(max(LastTime)) FROM ExpiredSummary WHERE {condition};
 
 -- name: series_spans
 SELECT Host, Event, FirstTime, LastTime FROM SeriesSummary WHERE {watermark} > 0
+UNION ALL
+SELECT Host, Event, FirstTime, LastTime FROM ExpiredSummary WHERE {watermark} = 0
 UNION ALL
 SELECT Host, Event, min(DateTime), max(DateTime) FROM TimedEvent WHERE Batch > {watermark}
 GROUP BY Host, Event

@@ -6,20 +6,30 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import pyarrow as pa
+
 from timebuckets.core import clock
 from timebuckets.core.backend import CheckReport
 from timebuckets.core.events import Batch, SeriesKey
 from timebuckets.core.query import Filter
 from timebuckets.core.result import Cells, Series
 from timebuckets.sql.control.link import Control
-from timebuckets.sql.duckdb import summaries
+from timebuckets.sql.duckdb import bulk, summaries
 from timebuckets.sql.duckdb.control import DuckDbControl
 from timebuckets.sql.duckdb.engine import Engine
 from timebuckets.sql.duckdb.opening import connect, open_migrated
 from timebuckets.sql.duckdb.reader import Reader
 from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, scalar
 from timebuckets.sql.duckdb.writer import Writer, number_foreign_rows
-from timebuckets.sql.store import Access, Aggregation, Catalog, Receipt, StoreOptions
+from timebuckets.sql.store import (
+    Access,
+    Aggregation,
+    Catalog,
+    Page,
+    Receipt,
+    Selection,
+    StoreOptions,
+)
 
 _EXPIRY_INTERVAL = 10 * clock.MINUTE
 
@@ -30,7 +40,7 @@ class DuckDbStore:
         self._options = options
         self._read_only = access == "read"
         connection = open_migrated(path, access, options)
-        self._engine = Engine(connection, self._reconnect)
+        self._engine = Engine(connection, self._reconnect, options.queries)
         self._writer = Writer(self._engine)
         self._reader = Reader(use_summaries=options.summaries is not False)
         self._control = DuckDbControl(self._engine)
@@ -72,6 +82,28 @@ class DuckDbStore:
 
     async def series(self, most: int) -> Catalog:
         return await self._engine.read(partial(self._reader.catalog, most))
+
+    async def scan(self, selection: Selection) -> Page:
+        return await self._engine.read(partial(bulk.scan, selection, expired=False))
+
+    async def expire(self, before: int) -> int:
+        return await self._engine.upkeep(partial(bulk.expire, before))
+
+    async def scan_expired(self, selection: Selection) -> Page:
+        return await self._engine.read(partial(bulk.scan, selection, expired=True))
+
+    async def append_expired(self, totals: pa.Table, receipt: Receipt) -> None:
+        await self._engine.write(partial(self._writer.finder.note, [receipt.key]))
+        await self._engine.upkeep(partial(bulk.append_expired, totals, receipt))
+
+    async def delete(self, selection: Selection) -> int:
+        total = 0
+        while deleted := await self._engine.upkeep(partial(bulk.delete, selection)):
+            total += deleted
+        return total
+
+    async def backup(self, path: Path) -> None:
+        await self._engine.read(partial(bulk.backup, path))
 
     async def maintain(self) -> bool:
         return not self._read_only and await self._engine.upkeep(self._maintain)

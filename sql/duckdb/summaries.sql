@@ -4,14 +4,22 @@ SELECT max(Batch), count(*) FROM (
     LIMIT $rows
 );
 
--- name: gather
-CREATE OR REPLACE TEMP TABLE Gathered AS
+-- name: quarters
 SELECT ((epoch_us(DateTime) - ({origin})) // {width})::INTEGER AS Slot, Host, Event,
        count(*) AS Events, count(Value) AS Valued, coalesce(sum(Value), 0) AS Total,
        min(Value) AS Smallest, max(Value) AS Largest,
        min(DateTime) AS FirstTime, max(DateTime) AS LastTime
-FROM TimedEvent WHERE Batch > {after} AND Batch <= {upto}
-GROUP BY ALL;
+FROM {table} WHERE {condition}
+GROUP BY ALL
+
+-- name: expired
+SELECT * FROM ExpiredSummary WHERE {condition}
+
+-- name: gather
+CREATE OR REPLACE TEMP TABLE Gathered AS {quarters};
+
+-- name: expired_slots
+SELECT min(Slot), max(Slot) FROM ExpiredSummary;
 
 -- name: gathered_slots
 SELECT min(Slot), max(Slot) FROM Gathered;
@@ -38,7 +46,7 @@ FROM Delta ANTI JOIN (SELECT * FROM {table} WHERE Slot BETWEEN {first} AND {last
 USING (Slot, Host, Event)
 ORDER BY Slot, Host, Event;
 
--- name: extend_catalog
+-- name: extend_series
 MERGE INTO SeriesSummary AS old
 USING (
     SELECT Host, Event, min(FirstTime) AS FirstTime, max(LastTime) AS LastTime
@@ -48,6 +56,10 @@ WHEN MATCHED THEN UPDATE SET FirstTime = least(old.FirstTime, new.FirstTime),
                              LastTime = greatest(old.LastTime, new.LastTime)
 WHEN NOT MATCHED THEN INSERT;
 
+DROP TABLE Gathered;
+DROP TABLE Delta;
+
+-- name: extend_tags
 MERGE INTO TagSummary AS old
 USING (
     SELECT Tag, min(DateTime) AS FirstTime, max(DateTime) AS LastTime
@@ -61,8 +73,19 @@ WHEN MATCHED THEN UPDATE SET FirstTime = least(old.FirstTime, new.FirstTime),
 WHEN NOT MATCHED THEN INSERT;
 
 UPDATE SummaryWatermark SET Batch = {upto};
-DROP TABLE Gathered;
-DROP TABLE Delta;
+
+-- name: delete_rows
+DELETE FROM {table} WHERE {condition};
+
+-- name: list_series
+INSERT INTO SeriesSummary
+SELECT Host, Event, min(FirstTime), max(LastTime) FROM ({spans}) WHERE {condition} GROUP BY ALL;
+
+-- name: summarized_spans
+SELECT Host, Event, DateTime AS FirstTime, DateTime AS LastTime
+FROM TimedEvent WHERE Batch <= {watermark}
+UNION ALL
+SELECT Host, Event, FirstTime, LastTime FROM ExpiredSummary
 
 -- name: clear
 DELETE FROM QuarterHourSummary;
@@ -77,10 +100,17 @@ SELECT count(*) FROM TimedEvent;
 
 -- name: compare_tier
 WITH expected AS (
-    SELECT (epoch_us(DateTime) - ({origin})) // {width} AS Slot, Host, Event,
-           count(*) AS Events, count(Value) AS Valued, coalesce(sum(Value), 0) AS Total,
-           min(Value) AS Smallest, max(Value) AS Largest
-    FROM TimedEvent WHERE Batch <= {watermark} GROUP BY ALL
+    SELECT Slot, Host, Event, sum(Events) AS Events, sum(Valued) AS Valued, sum(Total) AS Total,
+           min(Smallest) AS Smallest, max(Largest) AS Largest
+    FROM (
+        SELECT (epoch_us(DateTime) - ({origin})) // {width} AS Slot, Host, Event, 1 AS Events,
+               (Value IS NOT NULL)::BIGINT AS Valued, coalesce(Value, 0) AS Total,
+               Value AS Smallest, Value AS Largest
+        FROM TimedEvent WHERE Batch <= {watermark}
+        UNION ALL
+        SELECT Slot // {quarters}, Host, Event, Events, Valued, Total, Smallest, Largest
+        FROM ExpiredSummary
+    ) GROUP BY ALL
 ), stored AS (
     SELECT Slot, Host, Event, sum(Events) AS Events, sum(Valued) AS Valued, sum(Total) AS Total,
            min(Smallest) AS Smallest, max(Largest) AS Largest,
@@ -97,15 +127,19 @@ WHERE e.Events IS DISTINCT FROM s.Events OR e.Valued IS DISTINCT FROM s.Valued
 
 -- name: compare_series
 SELECT count(*) FROM (
-    SELECT Host, Event, min(DateTime) AS FirstTime, max(DateTime) AS LastTime
-    FROM TimedEvent WHERE Batch <= {watermark} GROUP BY ALL
+    SELECT Host, Event, min(FirstTime) AS FirstTime, max(LastTime) AS LastTime
+    FROM ({spans}) GROUP BY ALL
 ) AS e FULL JOIN SeriesSummary AS s USING (Host, Event)
 WHERE e.FirstTime IS DISTINCT FROM s.FirstTime OR e.LastTime IS DISTINCT FROM s.LastTime;
 
 -- name: compare_tags
+-- A tag's times may be those of expired events: finding the next would take a scan of all tags.
 SELECT count(*) FROM (
     SELECT Tag, min(DateTime) AS FirstTime, max(DateTime) AS LastTime
     FROM (SELECT unnest(map_keys(Tags)) AS Tag, DateTime FROM TimedEvent WHERE Batch <= {watermark})
     GROUP BY Tag
-) AS e FULL JOIN TagSummary AS s USING (Tag)
-WHERE e.FirstTime IS DISTINCT FROM s.FirstTime OR e.LastTime IS DISTINCT FROM s.LastTime;
+) AS e FULL JOIN TagSummary AS s USING (Tag),
+(SELECT coalesce(max(LastTime), '-infinity') AS Expired FROM ExpiredSummary)
+WHERE s.Tag IS NULL OR e.FirstTime < s.FirstTime OR e.LastTime > s.LastTime
+   OR (e.FirstTime IS DISTINCT FROM s.FirstTime AND s.FirstTime > Expired)
+   OR (e.LastTime IS DISTINCT FROM s.LastTime AND s.LastTime > Expired);

@@ -73,8 +73,12 @@ def _insert(cursor: Cursor, number: int, events: pa.Table, receipts: Sequence[Re
     if not receipts:
         run_with_table(cursor, insert_events, events).fetchall()
         return
-    rows = [(each.key, each.fingerprint, each.answer, each.expires) for each in receipts]
-    table = pa.table(list(zip(*rows, strict=True)), schema=_RECEIPT_SCHEMA)
     with transaction(cursor):
         run_with_table(cursor, insert_events, events).fetchall()
-        run_with_table(cursor, STATEMENTS["insert_receipts"], table).fetchall()
+        insert_receipts(cursor, receipts)
+
+
+def insert_receipts(cursor: Cursor, receipts: Sequence[Receipt]) -> None:
+    rows = [(each.key, each.fingerprint, each.answer, each.expires) for each in receipts]
+    table = pa.table(list(zip(*rows, strict=True)), schema=_RECEIPT_SCHEMA)
+    run_with_table(cursor, STATEMENTS["insert_receipts"], table).fetchall()

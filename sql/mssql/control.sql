@@ -36,6 +36,8 @@ nvarchar(max) COLLATE Latin1_General_100_BIN2
 -- name: type_time
 datetime2(6)
 
+-- name: relate_all_audit
+
 -- name: relate_audit
 -- Nothing: a trigger does it.
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from timebuckets.core import clock
 from timebuckets.core.errors import InvalidInputError, bad_parameter
 from timebuckets.core.events import (
+    ALL_TIME,
     FURTHEST_AHEAD,
     LONGEST_EVENT,
     LONGEST_HOST,
@@ -24,7 +25,6 @@ from timebuckets.sql.odbc import selects
 from timebuckets.sql.odbc.foreign import ForeignTable
 from timebuckets.sql.odbc.pool import Pool
 from timebuckets.sql.odbc.session import Session
-from timebuckets.sql.odbc.sources import ALL_TIME
 from timebuckets.sql.store import BackfillReport
 
 ROWS_PER_CHUNK = 100_000

@@ -9,7 +9,8 @@ from timebuckets.sql.templates import Templates
 
 TRACKS = ("events", "summaries")
 
-_FILES = ("schema.sql", "statements.sql", "expressions.sql", "tables.sql", "control.sql")
+_FILES = ("schema.sql", "statements.sql", "expressions.sql", "tables.sql", "control.sql",
+          "bulk.sql")  # fmt: skip
 _BATCH_END = re.compile(r"^GO$", re.MULTILINE)
 
 

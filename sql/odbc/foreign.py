@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from timebuckets.core import clock
 from timebuckets.core.clock import DAY, MINUTE, SECOND
 from timebuckets.core.errors import bad_parameter
+from timebuckets.core.events import ALL_TIME
 from timebuckets.core.parts import PARTS, part_ranges
 from timebuckets.core.query import TAG_PREFIX, Filter, tag_of
 from timebuckets.sql.numbering import search, whole
@@ -15,7 +16,7 @@ from timebuckets.sql.odbc.dialect import Dialect
 from timebuckets.sql.odbc.pool import Pool
 from timebuckets.sql.odbc.selects import Shape
 from timebuckets.sql.odbc.session import Session
-from timebuckets.sql.odbc.sources import ALL_TIME, Pieces, extent_of, over_all_time
+from timebuckets.sql.odbc.sources import Pieces, extent_of, over_all_time
 from timebuckets.sql.store import Sighting, TableMapping
 
 _ZONED_TIMES = ("timestamp with time zone", "datetimeoffset")

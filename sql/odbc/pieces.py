@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from timebuckets.core.clock import DAY, HOUR, SECOND
 from timebuckets.core.parts import PARTS, part_ranges, parts_needed
 from timebuckets.core.query import tag_of
+from timebuckets.sql.expiry import EXPIRED, rows_within
 from timebuckets.sql.odbc import profiles
 from timebuckets.sql.odbc.dialect import Dialect
 from timebuckets.sql.odbc.selects import EACH_VALUE, Shape, moment, seek, summed_value, union
@@ -42,7 +43,12 @@ def _moment_of_parts(dialect: Dialect, parts: Sequence[str]) -> str:
 
 
 def from_events(dialect: Dialect, shape: Shape, start: int, end: int) -> Iterator[str]:
-    """A SELECT for each range of the index, grouped by the fewest parts that fit the edges."""
+    """A SELECT for each range of the index, grouped by the fewest parts that fit the edges.
+
+    Expired events come along, where their totals have what the shape needs.
+    """
+    if start < end and not (shape.needs_tags or shape.totals == EACH_VALUE):
+        yield from_table(shape, EXPIRED.table, EXPIRED, rows_within(start, end, dialect.time))
     labels = {label_of_event(dialect, label): column for label, column in shape.labels.items()}
     columns = [f"{label} AS {column}" for label, column in labels.items()]
     columns += [f"{_total_of_events(dialect, name)} AS {name}" for name in shape.totals]

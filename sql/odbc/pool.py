@@ -17,21 +17,22 @@ from timebuckets.sql.odbc.session import Session
 
 T = TypeVar("T")
 Lane = Literal["write", "lookup", "upkeep", "read", "documents", "keys", "queue"]
-Mode = Literal["begin_write", "begin_read", "begin_table_read", "begin_snapshot"]
+Mode = Literal["begin_write", "begin_read", "begin_table_read", "begin_snapshot", "begin_expiry"]
 Work = Callable[[Session], Awaitable[T]]
 
 # Each kind of work has connections of its own, so that none waits for another.
-_LANES: dict[Lane, int] = {"write": 1, "lookup": 2, "upkeep": 1, "read": 5}
+_LANES: dict[Lane, int] = {"write": 1, "lookup": 2, "upkeep": 1}
 _LANES |= {"documents": 2, "keys": 1, "queue": 2}
 _CLOSING_SECONDS = 5
 
 
 class Pool:
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, queries: int = 4) -> None:
         self.address = address
-        self._lanes = {lane: asyncio.Semaphore(size) for lane, size in _LANES.items()}
+        sizes: dict[Lane, int] = _LANES | {"read": queries + 1}  # one more, for a check
+        self._lanes = {lane: asyncio.Semaphore(size) for lane, size in sizes.items()}
         # A second thread for each connection is there to cancel what the first is running.
-        self._threads = ThreadPoolExecutor(2 * sum(_LANES.values()), "odbc")
+        self._threads = ThreadPoolExecutor(2 * sum(sizes.values()), "odbc")
         self._idle: list[Session] = []
         self._closing: set[asyncio.Task[None]] = set()
         self._is_closed = False

@@ -32,7 +32,15 @@ DELETE FROM timebuckets.Series
 WHERE NOT EXISTS (
     SELECT 1 FROM {events} AS e
     WHERE e.Host = timebuckets.Series.Host AND e.Event = timebuckets.Series.Event
+) AND NOT EXISTS (
+    SELECT 1 FROM timebuckets.ExpiredSummary AS x
+    WHERE x.Host = timebuckets.Series.Host AND x.Event = timebuckets.Series.Event
 );
+
+-- name: outermost_expired
+SELECT {top} {pick} FROM timebuckets.ExpiredSummary WHERE {condition}
+GROUP BY Slot ORDER BY Slot {direction} {limit}
+{hints};
 
 -- name: count_events
 SELECT {count}(*) FROM {events};

@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from timebuckets.core.errors import StoreError
+from timebuckets.core.phases import phase
 from timebuckets.sql.migrations import Migration, pending_migrations
 from timebuckets.sql.odbc.dialect import TRACKS, Dialect, batches_of
 from timebuckets.sql.store import Access
@@ -94,7 +95,8 @@ async def migrate(pool: Pool, access: Access, summaries: bool | None) -> None:
     if _starts_summaries(steps):
         await pool.transact("upkeep", None, partial(run_script, name="prepare_summaries"))
     if steps:
-        await pool.transact("upkeep", "begin_write", apply)
+        with phase("migration"):
+            await pool.transact("upkeep", "begin_write", apply)
 
 
 async def run_script(session: Session, name: str) -> None:

@@ -1,25 +1,24 @@
 """Where a query's pieces come from. This is TimedEvent's side; `foreign` has other tables'."""
 
+import asyncio
 from collections.abc import Callable, Iterable, Sequence
-from datetime import datetime
 from functools import partial
 from itertools import pairwise
 from typing import Protocol
 
 from timebuckets.core.clock import HOUR, to_micros
-from timebuckets.core.events import EARLIEST_TIME
+from timebuckets.core.events import ALL_TIME
 from timebuckets.core.grid import Grid
 from timebuckets.core.parts import PARTS
 from timebuckets.core.query import Filter
+from timebuckets.sql import expiry
 from timebuckets.sql.odbc import pieces, selects
 from timebuckets.sql.odbc.schema import has_idle_triggers, has_summaries
 from timebuckets.sql.odbc.selects import EACH_VALUE, Shape
 from timebuckets.sql.odbc.session import Session
 from timebuckets.sql.plan import SLOT_ORIGIN
-from timebuckets.sql.store import Sighting
+from timebuckets.sql.store import Aggregation, Sighting
 
-# What TimedEvent's constraint allows.
-ALL_TIME = (EARLIEST_TIME, to_micros(datetime(2200, 1, 1)))
 TIMES = ("FirstTime", "LastTime")
 
 _MOST_STALE_ROWS = 5000
@@ -58,6 +57,27 @@ async def outermost_time(session: Session, where: str, *parameters: str, last: b
         "outermost_time", *parameters, condition=where, order=order, pick=pick
     )
     return None if time is None else to_micros(time)
+
+
+async def expired_extent(
+    session: Session, rows: str, filters: Sequence[Filter] = ()
+) -> tuple[int, int] | None:
+    series, parameters = selects.condition(session.dialect, expiry.without_tags(filters), str.title)
+    times = []
+    for pick, direction in (("MIN(FirstTime)", "ASC"), ("MAX(LastTime)", "DESC")):
+        fields = {"pick": pick, "direction": direction, "condition": f"{rows} AND {series}"}
+        if not (found := await session.run("outermost_expired", *parameters, most=1, **fields)):
+            return None
+        times.append(to_micros(found[0][0]))
+    return times[0], times[1]
+
+
+async def refuse_if_expired(session: Session, request: Aggregation) -> None:
+    need = await asyncio.to_thread(expiry.need_of, request)
+    conditions = expiry.rows_in_the_way(need, request.start, request.end, session.dialect.time)
+    found = [await expired_extent(session, rows, request.filters) for rows in conditions]
+    if extent := expiry.joined(*found):
+        raise expiry.DetailExpiredError(need, *extent)
 
 
 def from_hour_slot(slot: int) -> int:
@@ -106,11 +126,12 @@ class OwnEvents:
             return await extent_of(session, await self.pieces(session), shape)
         column_of = partial(pieces.label_of_event, session.dialect)
         where, parameters = selects.condition(session.dialect, filters, column_of)
+        expired = await expired_extent(session, "1 = 1", filters)
         first = await outermost_time(session, where, *parameters, last=False)
         if first is None:
-            return None
+            return expired
         last = await outermost_time(session, where, *parameters, last=True)
-        return first, first if last is None else last
+        return expiry.joined((first, first if last is None else last), expired)
 
     async def tags_seen(self, session: Session, most: int) -> list[Sighting]:
         stale = await self._stale_spans(session)

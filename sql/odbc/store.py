@@ -3,27 +3,34 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from typing import NoReturn
+
+import pyarrow as pa
 
 from timebuckets.core import clock
 from timebuckets.core.backend import CheckReport
-from timebuckets.core.errors import InvalidInputError
+from timebuckets.core.errors import InvalidInputError, bad_parameter
 from timebuckets.core.events import Batch, SeriesKey
+from timebuckets.core.phases import phase
 from timebuckets.core.query import Filter
 from timebuckets.core.result import Cells, Series
 from timebuckets.sql.control.link import ContentionError, Control
-from timebuckets.sql.odbc import reader, schema, summaries
+from timebuckets.sql.odbc import bulk, reader, schema, summaries
 from timebuckets.sql.odbc.control import ServerControl
 from timebuckets.sql.odbc.foreign import ForeignTable
 from timebuckets.sql.odbc.pool import Mode, Pool
 from timebuckets.sql.odbc.session import Session
-from timebuckets.sql.odbc.sources import OwnEvents, Source
+from timebuckets.sql.odbc.sources import OwnEvents, Source, refuse_if_expired
 from timebuckets.sql.odbc.writer import Writer
 from timebuckets.sql.store import (
     Access,
     Aggregation,
     Catalog,
     EventStore,
+    Page,
     Receipt,
+    Selection,
     StoreOptions,
     catch_up,
 )
@@ -69,6 +76,13 @@ class _Reading:
             "lookup", None, lambda session: session.run(self._ping), _PING_SECONDS
         )
 
+    async def backup(self, path: Path) -> None:
+        raise bad_parameter(
+            "db",
+            "backup is for the embedded store; back up a server with its own tools, "
+            "or with timebuckets copy --to FILE",
+        )
+
     async def close(self) -> None:
         await self._pool.aclose()
 
@@ -93,6 +107,37 @@ class ServerStore(_Reading):
     async def series_keys(self) -> set[SeriesKey]:
         return await self._writer.series_keys()
 
+    async def aggregate(self, request: Aggregation) -> tuple[list[Series], Cells]:
+        async def work(session: Session) -> tuple[list[Series], Cells]:
+            await refuse_if_expired(session, request)
+            return await reader.aggregate(self._source, request, session)
+
+        return await self._pool.transact("read", self._mode, work)
+
+    async def scan(self, selection: Selection) -> Page:
+        return await self._pool.transact("read", self._mode, partial(bulk.scan, selection))
+
+    async def expire(self, before: int) -> int:
+        with phase("retention"):
+            return await self._pool.transact("upkeep", "begin_expiry", partial(bulk.expire, before))
+
+    async def scan_expired(self, selection: Selection) -> Page:
+        return await self._pool.transact("read", self._mode, partial(bulk.scan_expired, selection))
+
+    async def append_expired(self, totals: pa.Table, receipt: Receipt) -> None:
+        work = partial(bulk.append_expired, totals, receipt)
+        await self._pool.transact("upkeep", "begin_write", work)
+
+    async def delete(self, selection: Selection) -> int:
+        step, total, left = partial(self._pool.transact, "upkeep", "begin_write"), 0, selection
+        while chunk := await step(partial(bulk.delete_events, left)):
+            total += chunk.events
+            left = replace(left, start=max(left.start, chunk.last_second))
+        while deleted := await step(partial(bulk.delete_expired, selection)):
+            total += deleted
+        await step(lambda session: session.run("prune_series"))
+        return total
+
     def control(self) -> Control:
         return ServerControl(self._pool)
 
@@ -105,7 +150,8 @@ class ServerStore(_Reading):
         if not await transact("upkeep", "begin_read", summaries.has_work):
             return has_expired_keys
         try:
-            rows, has_more = await transact("upkeep", "begin_snapshot", summaries.compact)
+            with phase("compaction"):
+                rows, has_more = await transact("upkeep", "begin_snapshot", summaries.compact)
         except ContentionError:
             return True  # another process is at it
         self._compacted += rows
@@ -136,32 +182,24 @@ class ServerStore(_Reading):
             await transact("upkeep", "begin_write", lambda session: session.run("prune_series"))
         if not (repair and report.mismatches):
             return report
-        await transact("upkeep", "begin_write", summaries.mark_all_stale)
+        await transact("upkeep", "begin_write", summaries.mark_stale)
         await catch_up(self)
         afterwards = await transact("read", "begin_read", summaries.compare)
         return replace(report, repaired=not afterwards.mismatches)
 
 
-def _read_only() -> InvalidInputError:
-    message = "this shows an existing table in place, read-only; to store events, leave out --table"
-    return InvalidInputError(message, code="read_only")
-
-
 class TableInPlace(_Reading):
-    async def append(self, batch: Batch, receipts: Sequence[Receipt] = ()) -> None:
-        raise _read_only()
+    def control(self) -> NoReturn:
+        raise InvalidInputError(
+            "this shows an existing table in place, read-only; to store events, leave out --table",
+            code="read_only",
+        )
 
-    async def receipts(self, keys: Collection[bytes]) -> dict[bytes, Receipt]:
-        raise _read_only()
+    async def _refuse(self, *_: object, **__: object) -> NoReturn:
+        self.control()
 
-    async def series_keys(self) -> set[SeriesKey]:
-        raise _read_only()
-
-    async def check(self, *, repair: bool) -> CheckReport:
-        raise _read_only()
-
-    def control(self) -> Control:
-        raise _read_only()
+    append = receipts = series_keys = check = _refuse
+    scan = expire = scan_expired = append_expired = delete = _refuse
 
     async def maintain(self) -> bool:
         return False

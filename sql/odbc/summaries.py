@@ -9,13 +9,14 @@ from collections.abc import Iterable
 from timebuckets.core.backend import CheckReport, Mismatch
 from timebuckets.core.clock import DAY
 from timebuckets.core.errors import StoreError
+from timebuckets.core.events import ALL_TIME
 from timebuckets.core.grid import Grid, Run
 from timebuckets.core.parts import part_ranges
 from timebuckets.sql.odbc import pieces, profiles, selects
 from timebuckets.sql.odbc.schema import has_idle_triggers, has_summaries
 from timebuckets.sql.odbc.selects import Shape
 from timebuckets.sql.odbc.session import Session
-from timebuckets.sql.odbc.sources import ALL_TIME, from_hour_slot, outermost_time
+from timebuckets.sql.odbc.sources import expired_extent, from_hour_slot, outermost_time
 from timebuckets.sql.plan import DAYS, HOURS, QUARTERS, TIERS, Piece, Tier
 from timebuckets.sql.totals import MERGES
 
@@ -60,11 +61,12 @@ async def compact(session: Session) -> tuple[int, bool]:
 
 
 async def _next_event(session: Session, start: int, end: int) -> int | None:
-    for span in part_ranges(start, end):
+    expired = await expired_extent(session, pieces.slots(QUARTERS, start, end))
+    for span in part_ranges(start, expired[0] if expired else end):
         found = await outermost_time(session, selects.seek(session.dialect, span), last=False)
         if found is not None:
             return found
-    return None
+    return expired[0] if expired else None
 
 
 async def _summarize_again(session: Session, start: int, end: int) -> None:
@@ -98,8 +100,9 @@ async def _summarize_again(session: Session, start: int, end: int) -> None:
     await session.run("mark_fresh", end=HOURS.slot(end))
 
 
-async def mark_all_stale(session: Session) -> None:
-    await session.run("mark_stale", start=HOURS.slot(ALL_TIME[0]), end=HOURS.slot(ALL_TIME[1]))
+async def mark_stale(session: Session, start: int = ALL_TIME[0], end: int = ALL_TIME[1]) -> None:
+    if await has_summaries(session):
+        await session.run("mark_stale", start=HOURS.slot(start), end=HOURS.slot(end - 1) + 1)
 
 
 async def compare(session: Session) -> CheckReport:

@@ -35,7 +35,7 @@ class _Event(msgspec.Struct, omit_defaults=True, gc=False):
     g: dict[str, str] | None = None
 
 
-def _as_json(content: object) -> str:
+def as_json(content: object) -> str:
     return msgspec.json.encode(content).decode()
 
 
@@ -46,14 +46,14 @@ def _encode(batch: Batch) -> tuple[str, set[SeriesKey]]:
     for rows in table.set_column(2, "time", times).to_batches(_ROWS_AT_ONCE):
         events, hosts, *others = (column.to_pylist() for column in rows.columns[:-1])
         tags = rows["tags"].to_pylist(maps_as_pydicts="strict")
-        parts.append(_as_json(list(map(_Event, events, hosts, *others, tags)))[1:-1])
+        parts.append(as_json(list(map(_Event, events, hosts, *others, tags)))[1:-1])
         series.update(zip(hosts, events, strict=True))
     return f"[{','.join(filter(None, parts))}]", series
 
 
-def _encode_receipts(receipts: Iterable[Receipt]) -> str:
+def encode_receipts(receipts: Iterable[Receipt]) -> str:
     # In order of key, so that two processes with the same keys wait rather than deadlock.
-    return _as_json(
+    return as_json(
         [
             {"k": receipt.key.hex(), "f": receipt.fingerprint.hex(), "a": receipt.answer}
             | {"x": None if receipt.expires is None else clock.to_datetime(receipt.expires)}
@@ -65,7 +65,7 @@ def _encode_receipts(receipts: Iterable[Receipt]) -> str:
 async def _with_keys(session: Session, template: str, keys: Iterable[bytes]) -> list[Receipt]:
     rows = await session.run(
         template,
-        _as_json([key.hex() for key in keys]),
+        as_json([key.hex() for key in keys]),
         keys=session.dialect.sql("listed_keys"),
         now=session.dialect.time(clock.now()),
     )
@@ -105,11 +105,11 @@ class Writer:
                 await _with_keys(session, "free_keys", [receipt.key for receipt in receipts])
             # First, so that a repeat waits here for a first attempt that is still committing.
             try:
-                await session.run("insert_receipts", _encode_receipts([mark, *receipts]))
+                await session.run("insert_receipts", encode_receipts([mark, *receipts]))
             except DuplicateError:
                 raise KeyTakenError from None
             if new_series:
-                await session.run("insert_series", _as_json(new_series))
+                await session.run("insert_series", as_json(new_series))
             if batch:
                 await session.run("insert_events", events)
 

@@ -32,6 +32,8 @@ text COLLATE "C"
 -- name: type_time
 timestamp(6)
 
+-- name: relate_all_audit
+
 -- name: relate_audit
 -- Nothing: a trigger does it.
 

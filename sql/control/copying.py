@@ -1,0 +1,79 @@
+"""Copying documents, the audit trail and jobs to another store, in one transaction."""
+
+from collections.abc import AsyncIterator, Sequence
+
+from timebuckets.sql.control.link import Control, Link, Rows, run
+from timebuckets.sql.control.tables import fit_table, layouts
+
+_OUR_COLUMNS = {"Report": ["Name"], "Alert": ["Name"], "AlertState": ["Alerts"],
+                "AccessKey": ["Revoked"]}  # fmt: skip
+_AUDIT = ["Occurred", "Actor", "Action", "Related", "JSON"]
+_JOB = ["in_process", "kind", "job_key", "payload", "attempts", "max_attempts", "backoff_seconds",
+        "every_seconds", "queued_date", "due_date", "start_date", "end_date", "lease", "lease_date",
+        "error"]  # fmt: skip
+_MOST_PARAMETERS = 2000  # SQL Server takes 2,100, and 1,000 rows
+_MOST_STEPS = 100_000
+_MARK = "timebuckets copy "
+
+
+async def pages(
+    link: Link, table: str, key: str, columns: Sequence[str], size: int
+) -> AsyncIterator[Rows]:
+    """All rows in order of their key, which follows the columns."""
+    fields = {"table": table, "columns": ", ".join([*columns, key]), "order": key, "take": size}
+    rows = await run(link, "select_rows", condition="1 = 1", **fields)
+    while rows:
+        yield rows
+        rows = await run(link, "select_rows", rows[-1][-1], condition=f"{key} > ?", **fields)
+
+
+async def _insert(link: Link, table: str, columns: Sequence[str], rows: Rows) -> None:
+    await run(
+        link,
+        "insert_rows",
+        *(value for row in rows for value in row[: len(columns)]),
+        table=table,
+        columns=", ".join(columns),
+        rows=", ".join([f"({', '.join('?' * len(columns))})"] * len(rows)),
+        ending=link.dialect.sql("unless_duplicate") if table == "Job" else "",
+    )
+
+
+async def _steps(link: Link) -> Rows:
+    fields = {"columns": "Application, Step, Applied", "order": "Step", "take": _MOST_STEPS}
+    return await run(link, "select_rows", table="AppliedStep", condition="1 = 1", **fields)
+
+
+async def has_documents(control: Control) -> bool:
+    async with control.begin("documents") as link:
+        changes = await run(link, "count_documents", table="AuditEntry", condition="1 = 1")
+        return bool(changes[0][0] or await _steps(link))
+
+
+async def copy_documents(source: Control, target: Control, copy_id: str) -> int:
+    """Says how many documents the source has. Does nothing if this copy has been made before."""
+    async with source.begin("documents") as origin, target.begin("documents") as link:
+
+        async def copy(table: str, key: str, columns: Sequence[str]) -> None:
+            size = min(200, _MOST_PARAMETERS // len(columns))
+            async for rows in pages(origin, table, key, columns, size):
+                await _insert(link, table, columns, rows)
+
+        own_types = await layouts(origin)
+        tables = _OUR_COLUMNS | {table: list(layout.columns) for table, layout in own_types.items()}
+        if not any(step[0] == _MARK + copy_id for step in await _steps(link)):
+            for table, layout in own_types.items():
+                await fit_table(link, table, layout)
+            for table, columns in tables.items():
+                await copy(table, "Id", ["Id", "Version", *columns, "JSON"])
+            await copy("KeyAllocation", "Prefix", ["Prefix", "Allocated"])
+            await copy("AuditEntry", "Id", _AUDIT)
+            await run(link, "relate_all_audit")
+            await copy("Job", "id", _JOB)
+            for step in await _steps(origin):
+                if not step[0].startswith(_MARK):
+                    await _insert(link, "AppliedStep", ["Application", "Step", "Applied"], [step])
+            await run(link, "record_step", _MARK + copy_id, step=1)
+            await link.commit()
+        counts = [await run(origin, "count_documents", table=t, condition="1 = 1") for t in tables]
+        return sum(rows[0][0] for rows in counts)

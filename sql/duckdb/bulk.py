@@ -1,0 +1,112 @@
+"""Work on many events, a bounded chunk at a time: expiring, deleting, reading out, backing up."""
+
+import secrets
+from contextlib import suppress
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from timebuckets.core import events
+from timebuckets.core.phases import phase
+from timebuckets.sql import expiry
+from timebuckets.sql.duckdb import summaries
+from timebuckets.sql.duckdb.expressions import Bindings, piece_condition, time_literal
+from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, run_with_table, scalar, transaction
+from timebuckets.sql.duckdb.writer import insert_receipts
+from timebuckets.sql.expiry import EXPIRED
+from timebuckets.sql.plan import SLOT_ORIGIN, Piece
+from timebuckets.sql.store import Page, Receipt, Selection
+from timebuckets.sql.templates import load_statements
+
+EXPIRED_AT_ONCE = 100_000
+DELETED_AT_ONCE = 2_000_000  # each step scans for the first and last times of what is left
+PAGE_ROWS = 100_000
+
+_SQL = load_statements("timebuckets.sql.duckdb", "bulk.sql")
+_OF_EVENTS = {"events": "1", "first": "DateTime", "last": "DateTime"}
+_OF_TOTALS = {"events": "Events", "first": "FirstTime", "last": "LastTime"}
+
+
+def expire(before: int, cursor: Cursor) -> int:
+    """Takes only summarized events, so that the summaries need no change."""
+    summaries.extend(cursor)
+    watermark, horizon = scalar(cursor, STATEMENTS["watermark"]), time_literal(before)
+    old = {"table": "TimedEvent", "condition": f"DateTime < {horizon} AND Batch <= {watermark}"}
+    with transaction(cursor):
+        columns = "Event, Host, DateTime, Value"
+        count: int = scalar(
+            cursor, _SQL["choose_rows"].format(columns=columns, most=EXPIRED_AT_ONCE, **old)
+        )
+        if not count:
+            cursor.execute(_SQL["forget_tags"].format(before=horizon))
+            return 0
+        with phase("retention"):
+            quarters = summaries.quarters_of("Chosen", "true")
+            cursor.execute(_SQL["keep_totals"].format(quarters=quarters))
+            cursor.execute(_SQL["delete_chosen"].format(**old))
+    return count
+
+
+def _matching(selection: Selection, piece: Piece) -> tuple[str, dict[str, str]]:
+    bindings = Bindings()
+    series = bindings.condition(selection.filters)
+    return f"{piece_condition(piece, 0)} AND {series}", bindings.values
+
+
+def delete(selection: Selection, cursor: Cursor) -> int:
+    with transaction(cursor):
+        for tier, measures in ((None, _OF_EVENTS), (EXPIRED, _OF_TOTALS)):
+            where, parameters = _matching(selection, Piece(tier, selection.start, selection.end))
+            rows = {"table": tier.table if tier else "TimedEvent", "condition": where}
+            columns = "Events, FirstTime, LastTime" if tier else "DateTime"
+            choose = _SQL["choose_rows"].format(columns=columns, most=DELETED_AT_ONCE, **rows)
+            cursor.execute(choose, parameters)
+            extent = _SQL["chosen_extent"].format(**measures)
+            [(count, first, last)] = cursor.execute(extent).fetchall()
+            if count:
+                cursor.execute(_SQL["delete_chosen"].format(**rows), parameters)
+                summaries.follow_deletion(cursor, Selection(first, last + 1, selection.filters))
+                return int(count)
+    return 0
+
+
+def scan(selection: Selection, cursor: Cursor, *, expired: bool) -> Page:
+    """A page ends where the time changes, so that the next can begin there."""
+    tier, order = (EXPIRED, "Slot") if expired else (None, "DateTime")
+    place = f"Slot::BIGINT * {EXPIRED.width} + {SLOT_ORIGIN}" if tier else "epoch_us(DateTime)"
+    columns = "*" if tier else "Event, Host, DateTime, Value, Tags"
+    fields = {"table": tier.table if tier else "TimedEvent", "order": order}
+    with transaction(cursor):
+        where, parameters = _matching(selection, Piece(tier, selection.start, selection.end))
+        find_end = _SQL["page_end"].format(place=place, condition=where, most=PAGE_ROWS, **fields)
+        [(last, count)] = cursor.execute(find_end, parameters).fetchall()
+        reached = selection.end if count < PAGE_ROWS else last + (tier.width if tier else 1)
+        where, parameters = _matching(selection, Piece(tier, selection.start, reached))
+        read = _SQL["page"].format(columns=columns, condition=where, **fields)
+        rows = cursor.sql(read, params=parameters or None).to_arrow_table()
+    schema = expiry.SCHEMA if tier else events.SCHEMA
+    return Page(rows.rename_columns(schema.names).cast(schema), reached)
+
+
+def append_expired(totals: pa.Table, receipt: Receipt, cursor: Cursor) -> None:
+    with transaction(cursor):
+        run_with_table(cursor, _SQL["keep_totals"].format(quarters="FROM given"), totals).fetchall()
+        summaries.add_expired(cursor, totals)
+        insert_receipts(cursor, [receipt])
+
+
+def backup(path: Path, cursor: Cursor) -> None:
+    names = {
+        "alias": f"backup_{secrets.token_hex(8)}",
+        "path": str(path).replace("'", "''"),
+        "source": scalar(cursor, _SQL["database_name"]).replace('"', '""'),
+    }
+    try:
+        cursor.execute(_SQL["attach_backup"].format(**names))
+        cursor.execute(_SQL["copy_to_backup"].format(**names))
+        cursor.execute(_SQL["detach_backup"].format(**names))
+    except duckdb.Error:
+        with suppress(duckdb.Error):
+            cursor.execute(_SQL["detach_backup"].format(**names))
+        raise

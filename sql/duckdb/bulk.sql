@@ -1,0 +1,36 @@
+-- name: choose_rows
+CREATE OR REPLACE TEMP TABLE Chosen AS
+SELECT rowid AS Row, {columns} FROM {table} WHERE {condition} LIMIT {most};
+
+-- name: chosen_extent
+SELECT coalesce(sum({events}), 0), epoch_us(min({first})), epoch_us(max({last})) FROM Chosen;
+
+-- name: delete_chosen
+DELETE FROM {table}
+WHERE rowid >= (SELECT min(Row) FROM Chosen) AND {condition} AND rowid IN (SELECT Row FROM Chosen);
+
+-- name: keep_totals
+INSERT INTO ExpiredSummary {quarters} ORDER BY Slot, Host, Event;
+
+-- name: forget_tags
+DELETE FROM TagSummary
+WHERE LastTime < {before} AND NOT EXISTS (SELECT 1 FROM TimedEvent WHERE DateTime < {before});
+
+-- name: page_end
+SELECT max(Place), count(*)
+FROM (SELECT {place} AS Place FROM {table} WHERE {condition} ORDER BY {order} LIMIT {most});
+
+-- name: page
+SELECT {columns} FROM {table} WHERE {condition} ORDER BY {order};
+
+-- name: database_name
+SELECT current_database();
+
+-- name: attach_backup
+ATTACH 'duckdb:{path}' AS {alias} (READ_WRITE);
+
+-- name: copy_to_backup
+COPY FROM DATABASE "{source}" TO {alias};
+
+-- name: detach_backup
+DETACH DATABASE IF EXISTS {alias};

@@ -1,0 +1,111 @@
+"""Expired events live on in ExpiredSummary, as totals for each series and quarter hour.
+
+That table is part of the truth, beside TimedEvent: summaries are built from both, so no rebuild
+can lose it. A query uses a row of it whole, or not at all.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import pyarrow as pa
+
+from timebuckets.core.clock import format_instant
+from timebuckets.core.errors import InvalidInputError
+from timebuckets.core.query import Filter, tag_of
+from timebuckets.sql.plan import QUARTERS, Tier, edges_within_day
+from timebuckets.sql.store import Aggregation
+
+EXPIRED = Tier("ExpiredSummary", QUARTERS.width)
+SCHEMA = pa.schema(
+    [
+        ("Slot", pa.int32()),
+        ("Host", pa.string()),
+        ("Event", pa.string()),
+        ("Events", pa.int64()),
+        ("Valued", pa.int64()),
+        ("Total", pa.float64()),
+        ("Smallest", pa.float64()),
+        ("Largest", pa.float64()),
+        ("FirstTime", pa.timestamp("us")),
+        ("LastTime", pa.timestamp("us")),
+    ]
+)
+
+Need = Literal["tags", "percentiles", "edges", "ends"]
+TimeLiteral = Callable[[int], str]
+
+_WHAT_AND_REMEDY: dict[Need, tuple[str, str]] = {
+    "tags": ("have no tags", "leave out the tags"),
+    "percentiles": ("give no percentiles", "ask for mean, min or max"),
+    "edges": ("cannot be split into these buckets", "make every a multiple of 15m"),
+}
+
+
+def quarter_floor(instant: int) -> int:
+    return instant - instant % EXPIRED.width
+
+
+def quarter_ceiling(instant: int) -> int:
+    return instant + -instant % EXPIRED.width
+
+
+class DetailExpiredError(InvalidInputError):
+    """`first` and `last` are the times of the expired events that stand in the way."""
+
+    code = "detail_expired"
+
+    def __init__(self, need: Need, first: int, last: int) -> None:
+        if need == "ends":
+            message = (
+                "from or to falls among expired events, which are kept only as totals for each "
+                "quarter hour; put both on a whole quarter hour"
+            )
+        else:
+            what, remedy = _WHAT_AND_REMEDY[need]
+            since = format_instant(quarter_ceiling(last + 1))
+            message = (
+                f"events before {since} have expired (the setting retention), and their totals "
+                f"for each quarter hour {what}; start from that time, or {remedy}"
+            )
+        super().__init__(message)
+        self.need, self.first, self.last = need, first, last
+
+
+def without_tags(filters: Sequence[Filter]) -> list[Filter]:
+    """Any expired event may have had any tag."""
+    return [each for each in filters if tag_of(each.label) is None]
+
+
+def need_of(request: Aggregation) -> Need:
+    """The most that a query could need of the events themselves."""
+    if any(map(tag_of, [*request.by, *(each.label for each in request.filters)])):
+        return "tags"
+    if request.stat.quantile is not None:
+        return "percentiles"
+    grid = request.grid
+    edges = [grid.runs[0].start, *edges_within_day(grid)] if grid.size > 1 else []
+    return "edges" if any(edge % EXPIRED.width for edge in edges) else "ends"
+
+
+def _slots(start: int, end: int) -> str:
+    return f"Slot >= {EXPIRED.slot(start)} AND Slot <= {EXPIRED.slot(end - 1)}"
+
+
+def rows_within(start: int, end: int, time: TimeLiteral) -> str:
+    return f"{_slots(start, end)} AND FirstTime >= {time(start)} AND LastTime < {time(end)}"
+
+
+def rows_in_the_way(need: Need, start: int, end: int, time: TimeLiteral) -> list[str]:
+    """Conditions for the rows that a query cannot use, and cannot do without."""
+    if need != "ends":
+        return [f"{_slots(start, end)} AND LastTime >= {time(start)} AND FirstTime < {time(end)}"]
+    return [
+        f"Slot = {EXPIRED.slot(edge)} AND FirstTime < {time(edge)} AND LastTime >= {time(edge)}"
+        for edge in (start, end)
+        if edge % EXPIRED.width
+    ]
+
+
+def joined(*extents: tuple[int, int] | None) -> tuple[int, int] | None:
+    found = [extent for extent in extents if extent]
+    return (min(e[0] for e in found), max(e[1] for e in found)) if found else None

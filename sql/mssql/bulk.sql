@@ -1,0 +1,62 @@
+-- Work on many events, a chunk at a time.
+
+-- name: begin_expiry
+-- Only in a snapshot can no query see an event twice: in TimedEvent, and then in its total.
+IF NOT EXISTS (SELECT 1 FROM sys.databases WHERE name = DB_NAME() AND snapshot_isolation_state = 1)
+    THROW 50000, N'retention needs snapshots: run ALTER DATABASE CURRENT SET ALLOW_SNAPSHOT_ISOLATION ON', 1;
+SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+SET LOCK_TIMEOUT -1;
+BEGIN TRANSACTION;
+
+-- name: expire_events
+DECLARE @gone TABLE (
+    Host nvarchar(255) COLLATE Latin1_General_100_BIN2 NOT NULL,
+    Event nvarchar(128) COLLATE Latin1_General_100_BIN2 NOT NULL,
+    DateTime datetime2(6) NOT NULL, Value float NULL, Slot int NOT NULL
+);
+DELETE TOP ({most}) FROM dbo.TimedEvent
+OUTPUT deleted.Host, deleted.Event, deleted.DateTime, deleted.Value,
+       DATEDIFF(day, DATEFROMPARTS(1, 1, 1), deleted.DateTime) * 96 + deleted.HH * 4 + deleted.NN / 15
+INTO @gone (Host, Event, DateTime, Value, Slot)
+WHERE {condition}
+OPTION (RECOMPILE);
+INSERT INTO timebuckets.ExpiredSummary
+    (Slot, Host, Event, Events, Valued, Total, Smallest, Largest, FirstTime, LastTime)
+SELECT Slot, Host, Event, COUNT_BIG(*), COUNT_BIG(Value), SUM({summed}),
+       MIN(Value), MAX(Value), MIN(DateTime), MAX(DateTime)
+FROM @gone GROUP BY Slot, Host, Event;
+SELECT COUNT(*), MAX(DateTime) FROM @gone;
+
+-- name: delete_events
+DECLARE @gone TABLE (DateTime datetime2(6) NOT NULL);
+WITH Oldest AS (
+    SELECT TOP ({most}) DateTime FROM dbo.TimedEvent WHERE {condition}
+    ORDER BY YYYY, MM, DD, HH, NN, SS
+)
+DELETE FROM Oldest OUTPUT deleted.DateTime INTO @gone (DateTime)
+OPTION (RECOMPILE);
+SELECT COUNT(*), MAX(DateTime) FROM @gone;
+
+-- name: delete_expired
+DECLARE @gone TABLE (Events bigint NOT NULL, Slot int NOT NULL);
+DELETE TOP ({most}) FROM timebuckets.ExpiredSummary
+OUTPUT deleted.Events, deleted.Slot INTO @gone (Events, Slot)
+WHERE {condition}
+OPTION (RECOMPILE);
+SELECT SUM(Events), MIN(Slot), MAX(Slot) FROM @gone;
+
+-- name: first_rows
+SELECT TOP ({most}) WITH TIES {columns} FROM {table} WHERE {condition} ORDER BY {order}
+OPTION (RECOMPILE);
+
+-- name: tags_as_text
+Tags
+
+-- name: insert_expired
+INSERT INTO timebuckets.ExpiredSummary
+    (Slot, Host, Event, Events, Valued, Total, Smallest, Largest, FirstTime, LastTime)
+SELECT Slot, Host, Event, Events, Valued, Total, Smallest, Largest, FirstTime, LastTime
+FROM OPENJSON(CAST(? AS nvarchar(max))) WITH (
+    Slot int, Host nvarchar(255), Event nvarchar(128), Events bigint, Valued bigint, Total float,
+    Smallest float, Largest float, FirstTime datetime2(6), LastTime datetime2(6)
+);

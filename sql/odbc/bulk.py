@@ -1,0 +1,145 @@
+"""Work on many events, a bounded chunk at a time: expiring, deleting, reading out.
+
+Triggers note what leaves TimedEvent. A change to ExpiredSummary marks its own hours as stale.
+"""
+
+import asyncio
+from functools import partial
+from typing import NamedTuple
+
+import msgspec
+import pyarrow as pa
+
+from timebuckets.core import events
+from timebuckets.core.clock import SECOND, to_micros
+from timebuckets.core.parts import PARTS, part_ranges
+from timebuckets.sql import expiry
+from timebuckets.sql.control.link import Rows
+from timebuckets.sql.odbc import pieces, selects, summaries
+from timebuckets.sql.odbc.session import Session
+from timebuckets.sql.odbc.writer import as_json, encode_receipts
+from timebuckets.sql.plan import SLOT_ORIGIN
+from timebuckets.sql.store import Page, Receipt, Selection
+
+ROWS_AT_ONCE = 10_000
+EXPIRED_ROWS_AT_ONCE = 2000  # below what makes SQL Server lock the whole table
+PAGE_ROWS = 50_000
+
+
+class Chunk(NamedTuple):
+    """Events go oldest first, so the next chunk need not look before `last_second`."""
+
+    events: int
+    last_second: int
+
+
+def _start_of(slot: int) -> int:
+    return SLOT_ORIGIN + slot * expiry.EXPIRED.width
+
+
+def _filters(session: Session, selection: Selection) -> tuple[str, list[str]]:
+    column_of = partial(pieces.label_of_event, session.dialect)
+    return selects.condition(session.dialect, selection.filters, column_of)
+
+
+def _expired_rows(session: Session, selection: Selection) -> tuple[str, list[str]]:
+    series, parameters = _filters(session, selection)
+    rows = expiry.rows_within(selection.start, selection.end, session.dialect.time)
+    return f"{rows} AND {series}", parameters
+
+
+async def _remove(
+    session: Session, template: str, selection: Selection, **fields: str
+) -> Chunk | None:
+    series, parameters = _filters(session, selection)
+    for span in part_ranges(selection.start, selection.end):
+        where = f"{selects.seek(session.dialect, span)} AND {series}"
+        [(count, last)] = await session.run(
+            template, *parameters, condition=where, most=ROWS_AT_ONCE, **fields
+        )
+        if count:
+            return Chunk(count, to_micros(last.replace(microsecond=0)))
+    return None
+
+
+async def expire(before: int, session: Session) -> int:
+    summed = selects.summed_value("Value")
+    chunk = await _remove(session, "expire_events", Selection(end=before), summed=summed)
+    return chunk.events if chunk else 0
+
+
+async def delete_events(selection: Selection, session: Session) -> Chunk | None:
+    return await _remove(session, "delete_events", selection)
+
+
+async def delete_expired(selection: Selection, session: Session) -> int:
+    where, parameters = _expired_rows(session, selection)
+    [(count, first, last)] = await session.run(
+        "delete_expired", *parameters, condition=where, most=EXPIRED_ROWS_AT_ONCE
+    )
+    if count:
+        await summaries.mark_stale(session, _start_of(first), _start_of(last + 1))
+    return int(count or 0)
+
+
+def _tags(text: str | None) -> dict[str, str] | None:
+    """Another writer's tags may hold any JSON."""
+    given = text and msgspec.json.decode(text)
+    if not isinstance(given, dict):
+        return None
+    return {k: v if isinstance(v, str) else as_json(v) for k, v in given.items() if v is not None}
+
+
+def _as_table(rows: Rows, schema: pa.Schema) -> pa.Table:
+    if not rows:
+        return schema.empty_table()
+    columns = dict(zip(schema.names, zip(*rows, strict=True), strict=True))
+    if "tags" in columns:
+        columns["tags"] = tuple(map(_tags, columns["tags"]))
+    return pa.table(columns, schema=schema)
+
+
+def _shown(session: Session, names: list[str]) -> str:
+    shown = partial(session.dialect.sql, "shown_label")
+    return ", ".join(shown(label=name) if name in ("Host", "Event") else name for name in names)
+
+
+async def scan(selection: Selection, session: Session) -> Page:
+    """A page ends with a whole second, or with a range of the index."""
+    dialect, (series, parameters) = session.dialect, _filters(session, selection)
+    columns = _shown(session, ["Event", "Host", "DateTime", "Value", dialect.sql("tags_as_text")])
+    fields = {"columns": columns, "table": dialect.sql("events"), "order": ", ".join(PARTS)}
+    for span in part_ranges(selection.start, selection.end):
+        where = f"{selects.seek(dialect, span)} AND {series}"
+        if rows := await session.run(
+            "first_rows", *parameters, condition=where, most=PAGE_ROWS, **fields
+        ):
+            next_second = to_micros(rows[-1][2].replace(microsecond=0)) + SECOND
+            reached = span.end if len(rows) < PAGE_ROWS else min(next_second, span.end)
+            table = await asyncio.to_thread(lambda: _as_table(rows, events.SCHEMA).sort_by("time"))
+            return Page(table, reached)
+    return Page(events.SCHEMA.empty_table(), selection.end)
+
+
+async def scan_expired(selection: Selection, session: Session) -> Page:
+    where, parameters = _expired_rows(session, selection)
+    rows = await session.run(
+        "first_rows", *parameters, columns=_shown(session, expiry.SCHEMA.names), condition=where,
+        table=f"timebuckets.{expiry.EXPIRED.table}", order="Slot", most=PAGE_ROWS,
+    )  # fmt: skip
+    reached = selection.end if len(rows) < PAGE_ROWS else _start_of(rows[-1][0] + 1)
+    return Page(await asyncio.to_thread(_as_table, rows, expiry.SCHEMA), reached)
+
+
+async def append_expired(totals: pa.Table, receipt: Receipt, session: Session) -> None:
+    rows = totals.to_pylist()
+    for row in rows:
+        if not abs(row["Total"]) < float(selects.LARGEST_SUMMED) * row["Events"]:
+            row["Total"] = 0  # its Smallest or Largest tells readers of the overflow
+    await session.run("insert_receipts", encode_receipts([receipt]))
+    if rows:
+        series = {(row["Host"], row["Event"]) for row in rows}
+        await session.run("insert_series", as_json([{"h": h, "e": e} for h, e in sorted(series)]))
+        await session.run("insert_expired", as_json(rows))
+        first, last = rows[0]["Slot"], rows[-1]["Slot"]
+        await summaries.mark_stale(session, _start_of(first), _start_of(last + 1))
