@@ -1,10 +1,12 @@
 """Running queries: resolving the span, keeping to the limits, and shaping the result."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 import msgspec
@@ -23,14 +25,14 @@ from timebuckets.core.grid import Grid, build_grid, round_width
 from timebuckets.core.parameters import Pairs
 from timebuckets.core.query import GRAPH_FORMATS, Query, parse_query
 from timebuckets.core.result import Cells, Note, Result, Series, Span, describe_buckets
-from timebuckets.core.widths import Resolution
+from timebuckets.core.widths import Resolution, Width
+from timebuckets.sql.expiry import DetailExpiredError, quarter_ceiling, quarter_floor
 from timebuckets.sql.store import Aggregation, EventStore, TooManyCellsError, TooManySeriesError
 
 T = TypeVar("T")
 
 _MOST_AUTO_BUCKETS = 1000
-_MOST_RUNNING = 4
-_MOST_WAITING = 256
+_QUARTER_HOUR = Width(15, "m")
 _LARGE_CELLS = 500_000  # larger results are written one at a time, to bound their memory
 _NO_EVENTS = Note("no_events", "No events match in this span.")
 
@@ -40,15 +42,18 @@ class QueryOptions:
     max_cells: int = 5_000_000
     max_series: int = 100_000
     timeout_seconds: float = 30
+    max_running: int = 4
+    max_waiting: int = 256
 
 
 class Queries:
     def __init__(self, store: EventStore, options: QueryOptions) -> None:
         self._store = store
         self._options = options
-        self._turns = asyncio.Semaphore(_MOST_RUNNING)
-        self._waiting = 0
-        self._threads = ThreadPoolExecutor(_MOST_RUNNING, "query")
+        self._turns = asyncio.Semaphore(options.max_running)
+        self.admitted = 0  # running, or waiting for their turn
+        self.on_query: Callable[[float], None] = lambda seconds: None
+        self._threads = ThreadPoolExecutor(options.max_running, "query")
         self._large_thread = ThreadPoolExecutor(1, "query-large")
 
     async def answer(self, parameters: Pairs) -> Answer:
@@ -104,9 +109,14 @@ class Queries:
 
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[None]:
-        if self._waiting >= _MOST_WAITING:
-            raise UnavailableError("too many queries are waiting; try again", code="queries_full")
-        self._waiting += 1
+        if self.admitted >= self._options.max_running + self._options.max_waiting:
+            raise UnavailableError(
+                "too many queries are running or waiting; try again, or raise "
+                f"{setting_hint('max_queries')} or {setting_hint('max_waiting_queries')}",
+                code="queries_full",
+            )
+        self.admitted += 1
+        began = time.monotonic()
         try:
             async with asyncio.timeout(self._options.timeout_seconds), self._turns:
                 yield
@@ -116,7 +126,8 @@ class Queries:
                 f"shorten its span, or raise {setting_hint('query_timeout')}"
             ) from None
         finally:
-            self._waiting -= 1
+            self.admitted -= 1
+            self.on_query(time.monotonic() - began)
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
         return await asyncio.wrap_future(self._threads.submit(work))
@@ -130,11 +141,20 @@ class Queries:
             cells = Cells(nothing, nothing, nothing if query.stat.counts_events else nothing / 1)
             empty = Result(query, every, span, buckets, [], cells, [_NO_EVENTS])
             return await self._in_thread(lambda: finish(empty))
-        series, cells = await self._aggregate(query, span, grid)
+        notes: list[Note] = []
+        while True:
+            try:
+                series, cells = await self._aggregate(query, span, grid)
+                break
+            except DetailExpiredError as expired:
+                query, span, note = _without_expired_detail(query, span, every, expired)
+                notes += [note] if note not in notes else []
+                every, grid = await self._in_thread(partial(_lay_grid, query, span))
         size = grid.size * max(1, len(series)) if query.fills_empty else len(cells.value)
         is_slow = size > _LARGE_CELLS or query.format == "png"
         threads = self._large_thread if is_slow else self._threads
-        writing = threads.submit(lambda: finish(_shape(query, every, span, grid, series, cells)))
+        shaped = partial(_shape, query, every, span, grid, series, cells, notes)
+        writing = threads.submit(lambda: finish(shaped()))
         return await asyncio.wrap_future(writing)
 
     async def _resolve_span(self, query: Query, now: int) -> tuple[Span, bool]:
@@ -194,8 +214,31 @@ def _lay_grid(query: Query, span: Span) -> tuple[Resolution, Grid]:
     return every, build_grid(every, query.calendar, start, end)
 
 
+def _without_expired_detail(
+    query: Query, span: Span, every: Resolution, expired: DetailExpiredError
+) -> tuple[Query, Span, Note]:
+    """The nearest query that the totals of expired events can answer exactly, if there is one."""
+    cause = "Events in this span have expired, and are kept as totals for each quarter hour"
+    is_too_fine = isinstance(every, Width) and every.length < _QUARTER_HOUR.length
+    if expired.need == "edges" and query.every == "auto" and is_too_fine:
+        note = Note("detail_expired", f"{cause}, so there are no finer buckets.")
+        return replace(query, every=_QUARTER_HOUR), span, note
+    if expired.need != "ends" or query.format == "csv":  # which could not say that its span moved
+        raise expired
+    start = quarter_floor(span.start) if expired.first < span.start else span.start
+    end = quarter_ceiling(span.end) if expired.last >= span.end else span.end
+    note = Note("detail_expired", f"{cause}, so the span is widened to whole ones.")
+    return query, Span(start, end, span.now), note
+
+
 def _shape(
-    query: Query, every: Resolution, span: Span, grid: Grid, series: Sequence[Series], cells: Cells
+    query: Query,
+    every: Resolution,
+    span: Span,
+    grid: Grid,
+    series: Sequence[Series],
+    cells: Cells,
+    notes: list[Note],
 ) -> Result:
     if query.fills_empty:
         numbers, positions = np.arange(grid.size, dtype=np.int64), cells.bucket
@@ -203,7 +246,7 @@ def _shape(
         numbers, positions = np.unique(cells.bucket, return_inverse=True)
     buckets = describe_buckets(grid, numbers, every, query.calendar, span)
     values = cells.value
-    notes = [] if series else [_NO_EVENTS]
+    notes += [] if series else [_NO_EVENTS]
     if query.stat.name == "rate":
         seconds = buckets.seconds[positions]
         values = values / np.where(seconds > 0, seconds, np.nan)

@@ -7,9 +7,9 @@ from aiohttp import web
 from timebuckets.analytics import assets
 from timebuckets.analytics.queries import Queries
 from timebuckets.core.parameters import Parameters
-from timebuckets.web.replies import JSON_HEADERS
-
-_ALWAYS_CURRENT = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+from timebuckets.core.query import PARAMETERS
+from timebuckets.web.replies import JSON_HEADERS, PAGE_POLICY
+from timebuckets.web.routes import Route
 
 
 async def _get_asset(request: web.Request) -> web.Response:
@@ -18,6 +18,7 @@ async def _get_asset(request: web.Request) -> web.Response:
         raise web.HTTPNotFound
     asset = await asyncio.to_thread(assets.load, name)
     headers = {"ETag": asset.etag, "Cache-Control": "no-cache", "Vary": "Accept-Encoding"}
+    headers["Content-Security-Policy"] = PAGE_POLICY
     if request.headers.get("If-None-Match") == asset.etag:
         return web.Response(status=304, headers=headers)
     headers["Content-Type"] = assets.CONTENT_TYPES[name]
@@ -26,18 +27,18 @@ async def _get_asset(request: web.Request) -> web.Response:
     return web.Response(body=asset.plain, headers=headers)
 
 
-def routes(queries: Queries) -> list[web.RouteDef]:
+def routes(queries: Queries) -> list[Route]:
     async def get_buckets(request: web.Request) -> web.Response:
         body, content_type = await queries.answer(list(request.query.items()))
-        return web.Response(body=body, headers=_ALWAYS_CURRENT | {"Content-Type": content_type})
+        return web.Response(body=body, headers={"Content-Type": content_type})
 
     async def get_series(request: web.Request) -> web.Response:
         Parameters(request.query.items()).refuse_unknown(())
-        return web.Response(body=await queries.series(), headers=_ALWAYS_CURRENT | JSON_HEADERS)
+        return web.Response(body=await queries.series(), headers=JSON_HEADERS)
 
     return [
-        web.get("/v1/buckets", get_buckets),
-        web.get("/v1/series", get_series),
-        web.get("/", _get_asset),
-        web.get("/static/{name}", _get_asset),
+        Route("GET", "/v1/buckets", "read", get_buckets, PARAMETERS),
+        Route("GET", "/v1/series", "read", get_series),
+        Route("GET", "/", None, _get_asset),
+        Route("GET", "/static/{name}", None, _get_asset),
     ]

@@ -39,11 +39,12 @@ async def find_service(settings: Settings) -> Backend | None:
     from timebuckets.client.http import HttpBackend
 
     # A killed service leaves its file behind, and another may have its port by now.
-    probe = HttpBackend(address.url)
+    probe = HttpBackend(address.url, certificate=address.certificate)
     try:
         with suppress(TimebucketsError, TimeoutError, ValueError):
-            if await asyncio.wait_for(probe.identity(), _PROBE_SECONDS) == address.identity:
-                return HttpBackend(address.url, address.token)
+            identity = await asyncio.wait_for(probe.identity(), _PROBE_SECONDS)
+            if identity == service_file.identity_of(address.token):
+                return HttpBackend(address.url, address.token, address.certificate)
     finally:
         await probe.close()
     return None

@@ -7,9 +7,11 @@ from aiohttp import web
 
 from timebuckets.core.errors import InvalidInputError
 from timebuckets.core.events import SeriesKey
-from timebuckets.ingest.routes import read_body
+from timebuckets.ingest.routes import read_into_buffer
 from timebuckets.local import LocalBackend
+from timebuckets.scratch import scratch_beside
 from timebuckets.web.replies import json_reply
+from timebuckets.web.routes import Route, actor_of
 
 _LONGEST_SERIES_LIST = 64 * 2**20
 _SERIES = msgspec.json.Decoder(list[SeriesKey])
@@ -19,15 +21,13 @@ def _malformed(cause: object) -> InvalidInputError:
     return InvalidInputError(f"this route is for timebuckets import of the same release: {cause}")
 
 
-def routes(backend: LocalBackend, identity: str) -> list[web.RouteDef]:
+def routes(backend: LocalBackend) -> list[Route]:
     intake = backend.intake
-
-    async def get_identity(_: web.Request) -> web.Response:
-        return json_reply(identity)
+    backing_up = asyncio.Lock()
 
     async def begin_import(request: web.Request) -> web.Response:
         with intake.reserve() as reservation:
-            body = await read_body(request, _LONGEST_SERIES_LIST, reservation)
+            body = await read_into_buffer(request, _LONGEST_SERIES_LIST, reservation)
             try:
                 series = await asyncio.to_thread(_SERIES.decode, body)
             except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -39,7 +39,7 @@ def routes(backend: LocalBackend, identity: str) -> list[web.RouteDef]:
         if not (start.isdecimal() and records.isdecimal() and len(start + records) < 30):
             raise _malformed("start and records must be counts")
         with intake.reserve() as reservation:
-            body = await read_body(request, intake.options.max_request_bytes, reservation)
+            body = await read_into_buffer(request, intake.options.max_request_bytes, reservation)
             events = await intake.read_chunk(body, reservation)
             if int(records) < max(len(events), 1):
                 raise _malformed("a chunk has at least one record, and one for each event")
@@ -50,10 +50,28 @@ def routes(backend: LocalBackend, identity: str) -> list[web.RouteDef]:
     async def check(request: web.Request) -> web.Response:
         return json_reply(await backend.check(repair=request.path.endswith("repair")))
 
+    async def delete(request: web.Request) -> web.Response:
+        parameters, is_dry = list(request.query.items()), request.method != "DELETE"
+        return json_reply(await backend.delete(parameters, dry_run=is_dry, actor=actor_of(request)))
+
+    async def backup(request: web.Request) -> web.StreamResponse:
+        """The snapshot goes to the caller, who never names a path on this machine."""
+        async with backing_up, scratch_beside(backend.settings.db) as folder:
+            await backend.backup(path := folder / "backup.duckdb")
+            reply = web.StreamResponse(headers={"Content-Type": "application/octet-stream"})
+            reply.content_length = path.stat().st_size
+            await reply.prepare(request)
+            with path.open("rb") as file:
+                while piece := await asyncio.to_thread(file.read, 2**20):
+                    await reply.write(piece)
+            return reply
+
     return [
-        web.get("/internal/identity", get_identity),
-        web.post("/internal/imports/{id:[0-9a-f-]+}", begin_import),
-        web.post("/internal/imports/{id:[0-9a-f-]+}/chunks", import_chunk),
-        web.post("/internal/check", check),
-        web.post("/internal/repair", check),
+        Route("POST", "/internal/imports/{id:[0-9a-f-]+}", "write", begin_import),
+        Route("POST", "/internal/imports/{id:[0-9a-f-]+}/chunks", "write", import_chunk),
+        Route("POST", "/internal/check", "admin", check),
+        Route("POST", "/internal/repair", "admin", check),
+        Route("GET", "/internal/events", "admin", delete),
+        Route("DELETE", "/internal/events", "admin", delete),
+        Route("POST", "/internal/backup", "admin", backup),
     ]

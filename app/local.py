@@ -5,16 +5,19 @@ import logging
 from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 
 import msgspec
 
+from timebuckets import deletion, keys
 from timebuckets.analytics.queries import Queries, QueryOptions
-from timebuckets.core.backend import CheckReport, ImportProgress
-from timebuckets.core.errors import TimebucketsError
+from timebuckets.core.backend import CheckReport, Deletion, ImportProgress
+from timebuckets.core.errors import TimebucketsError, TimedOutError
 from timebuckets.core.events import Batch, SeriesKey
 from timebuckets.core.parameters import Pairs
 from timebuckets.core.resources import Reply, Request
 from timebuckets.ingest.intake import Delivery, Intake, IntakeOptions
+from timebuckets.ingest.mapping import RecordLimits
 from timebuckets.reports.destinations import DeliveryOptions
 from timebuckets.settings import Settings
 from timebuckets.sql.control.database import Database
@@ -23,12 +26,14 @@ from timebuckets.sql.stores import open_store
 
 log = logging.getLogger(__name__)
 
+_RESOURCE_SECONDS = 120
 _UPKEEP_SECONDS = 2
 _UPKEEP_RETRY_SECONDS = 15
 
 
 class LocalBackend:
-    def __init__(self, store: EventStore, settings: Settings) -> None:
+    def __init__(self, store: EventStore, settings: Settings, *, is_in_place: bool) -> None:
+        self.is_in_place = is_in_place  # a user's own table, with no documents or jobs
         self.store = store
         self.intake = Intake(
             store,
@@ -37,12 +42,20 @@ class LocalBackend:
                 settings.max_buffer_bytes,
                 settings.max_series,
                 settings.idempotency_window,
+                RecordLimits(settings.max_nesting, settings.max_future),
             ),
         )
         self.queries = Queries(
-            store, QueryOptions(settings.max_cells, settings.max_series, settings.query_timeout)
+            store,
+            QueryOptions(
+                settings.max_cells,
+                settings.max_series,
+                settings.query_timeout,
+                settings.max_queries,
+                settings.max_waiting_queries,
+            ),
         )
-        self._settings = settings
+        self.settings = settings
         self._has_imported = False
         self._checking = asyncio.Lock()
         self._upkeep = asyncio.create_task(self._keep_up())
@@ -51,8 +64,11 @@ class LocalBackend:
     async def open(
         cls, settings: Settings, access: Access, table: TableMapping | None = None
     ) -> "LocalBackend":
-        options = StoreOptions(settings.summaries, settings.database_memory, table)
-        return cls(await open_store(settings.db, access, options), settings)
+        options = StoreOptions(
+            settings.summaries, settings.database_memory, table, settings.max_queries
+        )
+        store = await open_store(settings.db, access, options)
+        return cls(store, settings, is_in_place=table is not None)
 
     async def send(self, body: bytes) -> int:
         answer = await self.intake.accept(Delivery(body), self.intake.reserve())
@@ -77,13 +93,21 @@ class LocalBackend:
         async with self._checking:
             return await self.store.check(repair=repair)
 
+    async def delete(
+        self, parameters: Pairs, *, dry_run: bool, actor: str = "command line"
+    ) -> Deletion:
+        return await deletion.delete(self.store, parameters, actor, dry_run=dry_run)
+
+    async def backup(self, path: Path) -> None:
+        await self.store.backup(path)
+
     @cached_property
     def database(self) -> Database:
         return Database(self.store.control())
 
     @cached_property
     def delivery(self) -> DeliveryOptions:
-        given = self._settings
+        given = self.settings
         folders = {name: path.expanduser().resolve() for name, path in given.folders.items()}
         return DeliveryOptions(
             given.smtp, given.mail_from, given.webhooks, given.webhook_secret, folders
@@ -92,7 +116,16 @@ class LocalBackend:
     async def handle(self, request: Request) -> Reply:
         from timebuckets.reports.api import Api  # most commands need none of what it loads
 
-        return await Api(self.database, self.queries, self.delivery).handle(request)
+        try:
+            async with asyncio.timeout(_RESOURCE_SECONDS):
+                if request.collection == "keys":
+                    return await keys.handle(self.database, request)
+                return await Api(self.database, self.queries, self.delivery).handle(request)
+        except TimeoutError:
+            message = (
+                f"there was no answer within {_RESOURCE_SECONDS} s; look whether it took effect"
+            )
+            raise TimedOutError(message) from None
 
     async def resource(self, request: Request) -> bytes:
         return (await self.handle(request)).body

@@ -1,91 +1,33 @@
-"""Assembling the service, and running it until it is told to stop."""
+"""Starting the service, and running it until it is told to stop."""
 
 import asyncio
 import gc
-import ipaddress
 import logging
-import re
 import secrets
 import signal
-import socket
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
 from pathlib import Path
 
 from aiohttp import web
 
-from timebuckets import internal_routes, service_file
-from timebuckets.analytics import routes as analytics_routes
+from timebuckets import listening, scratch, service_file
+from timebuckets.application import Service
 from timebuckets.backends import is_service_url
-from timebuckets.core.errors import InvalidInputError, TimebucketsError, bad_parameter, quote
-from timebuckets.core.parameters import LONGEST_URL
+from timebuckets.core.errors import InvalidInputError, bad_parameter
 from timebuckets.demo import Demo
-from timebuckets.ingest import routes as ingest_routes
 from timebuckets.local import LocalBackend
 from timebuckets.reports import background
-from timebuckets.reports import routes as report_routes
 from timebuckets.reports.work import Work
+from timebuckets.retention import keep_expiring
 from timebuckets.settings import Settings
 from timebuckets.sql.store import TableMapping
 from timebuckets.sql.stores import locate, shown
-from timebuckets.web.replies import json_reply, reply_with_problems
 
 log = logging.getLogger(__name__)
 
-_LISTEN = re.compile(r"(?:(?:\[(?P<v6>[^]]+)\]|(?P<host>[^:]*)):)?(?P<port>[0-9]{1,5})")
-_BACKLOG = 2048
 _SHUTDOWN_SECONDS = 10
-
-
-def build_app(backend: LocalBackend, identity: str) -> web.Application:
-    async def healthz(_: web.Request) -> web.Response:
-        return json_reply({"status": "ok"})
-
-    async def readyz(_: web.Request) -> web.Response:
-        await backend.store.ping()
-        return json_reply({"status": "ok"})
-
-    # Bodies are unpacked by ingest, off the event loop and within its limits.
-    app = web.Application(
-        middlewares=[reply_with_problems],
-        handler_args={"auto_decompress": False, "max_line_size": LONGEST_URL + 1024},
-    )
-    app.add_routes(ingest_routes.routes(backend.intake))
-    app.add_routes(analytics_routes.routes(backend.queries))
-    app.add_routes(report_routes.routes(backend.handle))
-    app.add_routes(internal_routes.routes(backend, identity))
-    app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz)])
-    return app
-
-
-def _bind(settings: Settings) -> socket.socket:
-    """The listening socket. It comes first, so that a refusal leaves no new database behind."""
-    match = _LISTEN.fullmatch(settings.listen)
-    if not match or int(match["port"]) > 65535:
-        message = f"{quote(settings.listen)} is not HOST:PORT; write it like 127.0.0.1:8080"
-        raise bad_parameter("listen", message, code="invalid_setting")
-    host = match["v6"] or ("127.0.0.1" if match["host"] is None else match["host"] or "0.0.0.0")
-    try:
-        found = socket.getaddrinfo(host, int(match["port"]), type=socket.SOCK_STREAM)
-        family, *_, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
-        if not (settings.no_auth or ipaddress.ip_address(address[0]).is_loopback):
-            raise InvalidInputError(
-                f"on {settings.listen}, anyone who can reach this machine could read and write "
-                "events; listen on 127.0.0.1, or pass --no-auth if the network is trusted",
-                code="invalid_setting",
-            )
-        return socket.create_server(address, family=family, backlog=_BACKLOG)
-    except (OSError, UnicodeError) as error:
-        cause = str(error).partition(" (while")[0]
-        message = f"cannot listen on {settings.listen}: {cause}; choose another with --listen"
-        raise TimebucketsError(message, code="cannot_listen") from None
-
-
-def _local_url(listener: socket.socket) -> str:
-    host, port, *_ = listener.getsockname()
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def _stop_on_signals() -> asyncio.Event:
@@ -98,45 +40,88 @@ def _stop_on_signals() -> asyncio.Event:
     return stop
 
 
+def _needs_a_key(settings: Settings) -> InvalidInputError:
+    return InvalidInputError(
+        f"on {settings.listen}, anyone who can reach this machine could read and write events. "
+        "First run timebuckets key create NAME --scope admin, or set TIMEBUCKETS_ADMIN_KEY; "
+        "or listen on 127.0.0.1; or pass --no-auth if the network is trusted",
+        code="invalid_setting",
+    )
+
+
+def _run_until_cleanup(cleanup: AsyncExitStack, work: Coroutine[None, None, None]) -> None:
+    task = asyncio.create_task(work)
+    cleanup.push_async_callback(asyncio.wait, [task])
+    cleanup.callback(task.cancel)
+
+
 async def serve(
     settings: Settings, table: TableMapping | None, *, demo: bool, announce: Callable[[str], None]
 ) -> None:
     if is_service_url(settings.db) and not demo:
         message = "serve needs a database, not the address of another service"
         raise bad_parameter("db", message, code="invalid_setting")
+    if settings.retention and table:
+        message = "cannot apply to a table in place, which is only read; leave it out"
+        raise bad_parameter("retention", message, code="invalid_setting")
     stop = _stop_on_signals()
     async with AsyncExitStack() as cleanup:
-        listener = cleanup.enter_context(_bind(settings))
+        # What can be refused comes first, so that a refusal leaves no new database behind.
+        tls, certificate = listening.load_tls(settings)
+        listener = cleanup.enter_context(listening.bind(settings.listen))
+        room = listening.make_room_for_connections(settings.max_connections)
+        settings = settings.model_copy(update={"max_connections": room})
         if demo:
             folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="timebuckets-demo-"))
             settings = settings.model_copy(update={"db": str(Path(folder, "demo.duckdb"))})
+        database = locate(settings.db)
+        is_exposed = not (listening.is_loopback(listener) or settings.no_auth or settings.admin_key)
+        if is_exposed and isinstance(database, Path) and not database.exists():
+            raise _needs_a_key(settings)
+
         backend = await LocalBackend.open(settings, "upgrade", table)
         cleanup.push_async_callback(backend.close)
-        if demo:
-            traffic = Demo(backend)
-            await traffic.load_history()
-            cleanup.callback(asyncio.create_task(traffic.keep_sending()).cancel)
         await backend.warm_up()
-        if table is None:
-            work = Work(backend.database, backend.queries, backend.delivery)
-            await cleanup.enter_async_context(background.running(backend.database, work))
+        token = secrets.token_urlsafe(32)
+        service = Service(backend, token)
+        await service.keyring.refresh()
+        if is_exposed and not service.keyring.has_live_keys:
+            raise _needs_a_key(settings)
+        if settings.no_auth and service.keyring.has_had_keys:
+            log.warning("With no_auth, keys are not asked for")
+        await _start_background_work(cleanup, backend, service, demo=demo)
 
-        address = service_file.ServiceAddress(_local_url(listener), secrets.token_urlsafe(32))
         runner = web.AppRunner(
-            build_app(backend, address.identity),
-            access_log=None,
-            handler_cancellation=True,
-            shutdown_timeout=_SHUTDOWN_SECONDS,
+            service.application(), handler_cancellation=True, shutdown_timeout=_SHUTDOWN_SECONDS
         )
         await runner.setup()
+        assert runner.server
         cleanup.push_async_callback(runner.cleanup)
-        await web.SockSite(runner, listener, backlog=_BACKLOG).start()
-        if isinstance(database := locate(settings.db), Path):
-            service_file.write(database, address)
+        url = listening.local_url(listener, settings)
+        await cleanup.enter_async_context(service.connections.serving(runner.server, listener, tls))
+        if isinstance(database, Path):
+            await asyncio.to_thread(scratch.remove_leftovers, database)
+            service_file.write(database, service_file.ServiceAddress(url, token, certificate))
             cleanup.callback(service_file.remove, database)
         gc.freeze()  # or each full collection would walk every loaded module, stalling requests
-        announce(f"Timebuckets is serving {shown(database)} at {address.url}")
+        announce(f"Timebuckets is serving {shown(database)} at {url}")
         if demo:
-            announce(f"For the last three days, open {address.url}/?from=now-3d")
+            announce(f"For the last three days, open {url}/?from=now-3d")
         await stop.wait()
         log.info("Stopping: committing the events that have arrived")
+
+
+async def _start_background_work(
+    cleanup: AsyncExitStack, backend: LocalBackend, service: Service, *, demo: bool
+) -> None:
+    if demo:
+        traffic = Demo(backend)
+        await traffic.load_history()
+        _run_until_cleanup(cleanup, traffic.keep_sending())
+    if backend.is_in_place:
+        return
+    work = Work(backend.database, backend.queries, backend.delivery)
+    await cleanup.enter_async_context(background.running(backend.database, work))
+    _run_until_cleanup(cleanup, service.keyring.keep_fresh())
+    if retention := backend.settings.retention:
+        _run_until_cleanup(cleanup, keep_expiring(backend, retention, service.metrics.expired.inc))

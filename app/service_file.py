@@ -11,11 +11,12 @@ import msgspec
 class ServiceAddress(msgspec.Struct, frozen=True):
     url: str
     token: str
+    certificate: bytes | None = None  # its SHA-256, where the service has TLS
 
-    @property
-    def identity(self) -> str:
-        """Tells this service from a later one on the same port, without giving away the token."""
-        return hashlib.sha256(self.token.encode()).hexdigest()
+
+def identity_of(token: str) -> str:
+    """Tells a service from a later one on the same port. It is public, and no use as a cookie."""
+    return hashlib.blake2b(token.encode(), digest_size=16, person=b"identity").hexdigest()
 
 
 def _path_for(database: Path) -> Path:

@@ -1,8 +1,9 @@
 """Settings: from a flag, else TIMEBUCKETS_*, else ./timebuckets.toml."""
 
+import re
 import tomllib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, ByteSize, Field, ValidationError
@@ -41,15 +42,45 @@ def _check_smtp(text: str) -> str:
     return text
 
 
+def _check_prefix(text: str) -> str:
+    if not re.fullmatch(r"(/[A-Za-z0-9_~-][A-Za-z0-9._~-]*)*/?", text):
+        raise ValueError("write it like /timebuckets")
+    return text.removesuffix("/")
+
+
+def _check_retention(text: str) -> str | None:
+    if text == "off":
+        return None
+    # No minutes: 6m, meant as six months, would cost all detail at once.
+    if not re.fullmatch(r"[1-9][0-9]{0,3}[hd]|[1-9][0-9]{0,2}(w|mo)|[1-9][0-9]?y", text):
+        raise ValueError("write a number and h, d, w, mo or y, such as 90d; or off")
+    return text
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix=_PREFIX, env_ignore_empty=True, toml_file=FILE, frozen=True
     )
 
     db: str = Field("timebuckets.duckdb", min_length=1, repr=False)  # it may hold a password
-    key: str | None = Field(None, pattern=r"^[!-~]*$")
+    key: str | None = Field(None, pattern=r"^[!-~]*$", repr=False)
     listen: str = "127.0.0.1:8080"
     no_auth: bool = False
+    admin_key: str | None = Field(None, min_length=20, pattern=r"^[!-~]*$", repr=False)
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    path_prefix: Annotated[str, AfterValidator(_check_prefix)] = ""
+    log_format: Literal["json", "text"] | None = None
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    retention: Annotated[str, AfterValidator(_check_retention)] | None = None
+    key_rate: float | None = Field(None, gt=0, le=10**9)
+    max_connections: int = Field(4096, gt=0, le=10**6)
+    client_timeout: Seconds = 30
+    idle_timeout: Seconds = 75
+    max_nesting: int = Field(32, ge=2, le=500)
+    max_future: float = Field(24 * 3600, ge=0, le=10**9)
+    max_queries: int = Field(4, gt=0, le=256)
+    max_waiting_queries: int = Field(256, ge=0, le=10**6)
     max_request_bytes: Size = ByteSize(32 * 2**20)
     max_buffer_bytes: Size = ByteSize(256 * 2**20)
     max_series: int = Field(100_000, gt=0, le=10**9)
@@ -90,6 +121,7 @@ def load_settings(**flags: object) -> Settings:
     except ValidationError as refusal:
         fault = refusal.errors()[0]
         name = str(fault["loc"][0])
+        fault["msg"] = fault["msg"].removeprefix("Value error, ")
         if name not in Settings.model_fields:
             message = f"{FILE}: {name} is not a setting{suggest(name, Settings.model_fields)}"
         elif name in given:

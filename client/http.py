@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import aiohttp
@@ -12,7 +14,7 @@ import msgspec
 from yarl import URL
 
 from timebuckets.core import errors
-from timebuckets.core.backend import CheckReport, ImportProgress
+from timebuckets.core.backend import INSTANCE_HEADER, CheckReport, Deletion, ImportProgress
 from timebuckets.core.errors import Problem, TimebucketsError, TimedOutError, UnavailableError
 from timebuckets.core.parameters import LONGEST_URL, Pairs
 from timebuckets.core.resources import Request
@@ -26,6 +28,9 @@ _ERRORS = {
     kind.status: kind
     for kind in (
         errors.InvalidInputError,
+        errors.UnauthorizedError,
+        errors.ForbiddenError,
+        errors.RateLimitedError,
         errors.NotFoundError,
         errors.ConflictError,
         errors.TooLargeError,
@@ -43,7 +48,8 @@ class _ProblemReply(msgspec.Struct):
 
 
 class HttpBackend:
-    def __init__(self, url: str, key: str | None = None) -> None:
+    def __init__(self, url: str, key: str | None = None, certificate: bytes | None = None) -> None:
+        """With the SHA-256 of a `certificate`, that one is trusted, whatever names it has."""
         try:
             self._url = URL(url)
             if not self._url.host:
@@ -52,7 +58,12 @@ class HttpBackend:
             message = f"is not the address of a service ({error}); write http://HOST:PORT"
             raise errors.bad_parameter("db", message) from None
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        self._session = aiohttp.ClientSession(headers=headers, timeout=_TIMEOUT)
+        connector = aiohttp.TCPConnector(
+            ssl=aiohttp.Fingerprint(certificate) if certificate else True
+        )
+        self._session = aiohttp.ClientSession(
+            headers=headers, timeout=_TIMEOUT, connector=connector
+        )
 
     async def send(self, body: bytes) -> int:
         answer = await self._write("v1/events", (), body, {"Idempotency-Key": uuid.uuid4().hex})
@@ -67,8 +78,9 @@ class HttpBackend:
     async def series(self) -> bytes:
         return await self._request("GET", "v1/series")
 
-    async def identity(self) -> str:
-        return str(msgspec.json.decode(await self._request("GET", "internal/identity")))
+    async def identity(self) -> str | None:
+        async with self._reply("GET", "healthz") as reply:
+            return reply.headers.get(INSTANCE_HEADER)
 
     async def begin_import(self, import_id: str, series: Collection[SeriesKey]) -> ImportProgress:
         body = msgspec.json.encode(list(series))
@@ -87,6 +99,16 @@ class HttpBackend:
         answer = await self._request("POST", "internal/repair" if repair else "internal/check")
         return msgspec.json.decode(answer, type=CheckReport)
 
+    async def delete(self, parameters: Pairs, *, dry_run: bool) -> Deletion:
+        answer = await self._request("GET" if dry_run else "DELETE", "internal/events", parameters)
+        return msgspec.json.decode(answer, type=Deletion)
+
+    async def backup(self, path: Path) -> None:
+        async with self._reply("POST", "internal/backup") as reply:
+            with path.open("xb") as file:
+                async for piece in reply.content.iter_any():
+                    await asyncio.to_thread(file.write, piece)
+
     async def resource(self, request: Request) -> bytes:
         path = "/".join(filter(None, ["v1", request.collection, request.id, request.action]))
         return await self._request(request.method, path, request.parameters, request.body)
@@ -102,7 +124,7 @@ class HttpBackend:
         for delay in (*_RETRY_DELAYS, None):
             try:
                 return await self._request("POST", path, parameters, body, headers)
-            except (UnavailableError, TimedOutError) as error:
+            except (UnavailableError, TimedOutError, errors.RateLimitedError) as error:
                 may_be_stored |= error.code in ("connection_lost", "commit_unknown")
                 if delay is not None and (may_be_stored or error.code != "unreachable"):
                     await asyncio.sleep(delay)
@@ -121,6 +143,18 @@ class HttpBackend:
         body: bytes | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> bytes:
+        async with self._reply(method, path, parameters, body, headers) as reply:
+            return await reply.read()
+
+    @asynccontextmanager
+    async def _reply(
+        self,
+        method: str,
+        path: str,
+        parameters: Pairs = (),
+        body: bytes | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
         shown = self._url.with_user(None)
         try:
             async with self._session.request(
@@ -131,15 +165,22 @@ class HttpBackend:
                 headers=headers,
                 allow_redirects=False,
             ) as reply:
+                if 200 <= reply.status < 300:
+                    yield reply
+                    return
                 answer = await reply.read()
+        except aiohttp.ClientSSLError as error:
+            message = (
+                f"no secure connection to {shown} could be made ({error.__cause__}); for a private "
+                "authority, name its certificate in SSL_CERT_FILE"
+            )
+            raise TimebucketsError(message, code="tls_failed") from error
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             message = f"cannot reach {shown}; start it with timebuckets serve, or check --db"
             raise UnavailableError(message, code="unreachable") from error
         except (aiohttp.ClientError, TimeoutError) as error:
             message = f"the connection to {shown} was lost ({error}); try again"
             raise UnavailableError(message, code="connection_lost") from error
-        if 200 <= reply.status < 300:
-            return answer
         try:
             problem = msgspec.json.decode(answer, type=_ProblemReply)
         except msgspec.DecodeError:

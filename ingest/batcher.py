@@ -17,6 +17,7 @@ from timebuckets.core.errors import (
     setting_hint,
 )
 from timebuckets.core.events import Batch, SeriesKey
+from timebuckets.core.phases import phase
 from timebuckets.sql.store import EventStore, KeyTakenError, Receipt
 
 log = logging.getLogger(__name__)
@@ -41,7 +42,8 @@ class _Submission:
 def too_many_series(most: int) -> InvalidInputError:
     return InvalidInputError(
         f"these events would take the store past {most:,} host-and-event pairs; keep values that "
-        f"vary without end, such as ids, in tags, or raise {setting_hint('max_series')}",
+        f"vary without end, such as ids, in tags, free some with timebuckets delete, "
+        f"or raise {setting_hint('max_series')}",
         code="too_many_series",
     )
 
@@ -65,6 +67,7 @@ class Batcher:
         self._last_failure = ""
         self._waiting: deque[_Submission] = deque()  # bounded by its senders' reservations
         self._worker: asyncio.Task[None] | None = None
+        self.on_commit: Callable[[int, float], None] = lambda events, seconds: None
 
     def submit(self, batch: Batch, answer: str, receipt: Receipt | None) -> asyncio.Future[str]:
         """Resolves after the commit: to `answer`, or for a repeated key to the first answer."""
@@ -159,10 +162,13 @@ class Batcher:
         batch = Batch.joined(submission.batch for submission in admitted)
         receipts = [submission.receipt for submission in admitted if submission.receipt]
         if batch or receipts:
+            began = time.monotonic()
             try:
-                await self._store.append(batch, receipts)
+                with phase("commit"):
+                    await self._store.append(batch, receipts)
             except KeyTakenError:
                 return False
+            self.on_commit(len(batch), time.monotonic() - began)
         known |= new_series
         self._last_failure = ""
         for submission in _undecided(admitted):

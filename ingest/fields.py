@@ -6,11 +6,10 @@ from decimal import Decimal
 
 import msgspec
 
-from timebuckets.core.clock import format_instant
-from timebuckets.core.errors import quote
+from timebuckets.core.clock import SECOND, format_instant
+from timebuckets.core.errors import quote, setting_hint
 from timebuckets.core.events import (
     EARLIEST_TIME,
-    FURTHEST_AHEAD,
     LONGEST_EVENT,
     LONGEST_HOST,
     MOST_TAGS,
@@ -40,7 +39,8 @@ class FieldRules:
     def __init__(self, mapping: Mapping, arrival: int, *, is_text: bool) -> None:
         self.mapping = mapping
         self.arrival = arrival
-        self.allowed_times = range(EARLIEST_TIME, arrival + FURTHEST_AHEAD + 1)
+        latest = arrival + round(mapping.limits.max_future * SECOND)
+        self.allowed_times = range(EARLIEST_TIME, latest + 1)
         self.is_text = is_text
         self.reads_text_values = is_text or "value" in mapping.mapped
 
@@ -81,8 +81,9 @@ class FieldRules:
             raise ValueError(f"{quote(str(given))} is before 1900; correct it, or its time_unit")
         if instant not in self.allowed_times:
             raise ValueError(
-                f"{quote(str(given))} is over 24 hours ahead of {format_instant(self.arrival)}; "
-                "correct the sender's clock, or the time_unit"
+                f"{quote(str(given))} is over {self.mapping.limits.max_future / 3600:g} hours "
+                f"ahead of {format_instant(self.arrival)}; correct the sender's clock or the "
+                f"time_unit, or raise {setting_hint('max_future')}"
             )
         return instant
 

@@ -1,7 +1,7 @@
 """The one way in for events: parse, validate, wait for the commit, answer."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -17,7 +17,7 @@ from timebuckets.core.parameters import Parameters
 from timebuckets.ingest.batcher import Batcher, repeat_answer, shutting_down, too_many_series
 from timebuckets.ingest.bodies import Encoding, check_size, read_blocks, unpack
 from timebuckets.ingest.buffer import Buffer, Reservation
-from timebuckets.ingest.mapping import Mapping, parse_mapping
+from timebuckets.ingest.mapping import Mapping, RecordLimits, parse_mapping
 from timebuckets.ingest.validation import Validator
 from timebuckets.sql.store import EventStore, Receipt
 
@@ -39,6 +39,7 @@ class IntakeOptions:
     max_buffer_bytes: int = 256 * 2**20
     max_series: int = 100_000
     idempotency_seconds: float = 24 * 3600
+    records: RecordLimits = field(default_factory=RecordLimits)
 
 
 @dataclass(slots=True)
@@ -50,8 +51,8 @@ class Delivery:
 
 
 @lru_cache(maxsize=256)
-def _mapping(parameters: tuple[tuple[str, str], ...]) -> Mapping:
-    return parse_mapping(Parameters(parameters), is_file=False)
+def _mapping(parameters: tuple[tuple[str, str], ...], limits: RecordLimits) -> Mapping:
+    return parse_mapping(Parameters(parameters), is_file=False, limits=limits)
 
 
 def _digest(purpose: bytes, *parts: bytes) -> bytes:
@@ -73,15 +74,16 @@ class Intake:
     def __init__(self, store: EventStore, options: IntakeOptions) -> None:
         self.options = options
         self._store = store
-        self._buffer = Buffer(options.max_buffer_bytes)
-        self._batcher = Batcher(store, options.max_series, lambda: self._parsing > 2)
+        self.buffer = Buffer(options.max_buffer_bytes)
+        self.batcher = Batcher(store, options.max_series, lambda: self._parsing > 2)
         self._parsers = [ThreadPoolExecutor(1, name) for name in ("parse", "parse-large")]
         self._tasks: set[asyncio.Task[str]] = set()
         self._parsing = 0
         self._is_closing = False
+        self.on_skipped: Callable[[int], None] = lambda events: None
 
     def reserve(self) -> Reservation:
-        return Reservation(self._buffer)
+        return Reservation(self.buffer)
 
     async def accept(self, delivery: Delivery, reservation: Reservation) -> str:
         """The JSON answer, after the commit. Releases the reservation when that is over.
@@ -109,7 +111,7 @@ class Intake:
             raise bad_parameter("Idempotency-Key", f"must be 1 to {LONGEST_KEY} bytes long")
         check_size(len(delivery.body), self.options.max_request_bytes)
         if delivery.key is None and self._is_quick(delivery):
-            return self._batcher.submit(*self._parse(delivery, reservation))
+            return self.batcher.submit(*self._parse(delivery, reservation))
         task = asyncio.create_task(self._parse_and_commit(delivery, reservation))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -131,7 +133,7 @@ class Intake:
                 for first in (await self._store.receipts([_digest(b"key", delivery.key)])).values():
                     return repeat_answer(first, await asyncio.to_thread(_fingerprint, delivery))
             raise
-        return await self._batcher.submit(*parsed)
+        return await self.batcher.submit(*parsed)
 
     async def _parse_in_thread(self, delivery: Delivery, reservation: Reservation) -> _Parsed:
         self._parsing += 1
@@ -153,10 +155,11 @@ class Intake:
 
     def _parse(self, delivery: Delivery, reservation: Reservation) -> _Parsed:
         arrival = clock.now()
-        mapping = _mapping(delivery.parameters)
+        mapping = _mapping(delivery.parameters, self.options.records)
         batch, validator = self._validate(delivery, mapping, arrival, reservation)
         answer = f'{{"accepted":{validator.records - validator.rejected}}}'
         if mapping.skips_errors:
+            self.on_skipped(validator.rejected)
             skipped = {"rejected": validator.rejected, "errors": validator.problems}
             answer = f"{answer[:-1]},{msgspec.json.encode(skipped).decode()[1:]}"
         if delivery.key is None:
@@ -182,7 +185,7 @@ class Intake:
         return (await self._parse_in_thread(delivery, reservation))[0]
 
     async def begin_import(self, import_id: str, series: Collection[SeriesKey]) -> ImportProgress:
-        await self._batcher.check_room(series)
+        await self.batcher.check_room(series)
         records = stored = 0
         while found := await self._store.receipts([_chunk_key(import_id, records)]):
             chunk = msgspec.json.decode(found.popitem()[1].answer, type=ImportProgress)
@@ -196,13 +199,13 @@ class Intake:
             raise shutting_down()
         answer = msgspec.json.encode(ImportProgress(records, len(events))).decode()
         key = _chunk_key(import_id, start)
-        outcome = self._batcher.submit(events, answer, Receipt(key, key, answer, None))
+        outcome = self.batcher.submit(events, answer, Receipt(key, key, answer, None))
         return msgspec.json.decode(await asyncio.shield(outcome), type=ImportProgress)
 
     async def close(self) -> None:
         """Commit all that has been taken in, and take no more."""
         self._is_closing = True
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        await self._batcher.drain()
+        await self.batcher.drain()
         for parser in self._parsers:
             parser.shutdown(wait=False)

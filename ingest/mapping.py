@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from timebuckets.core.clock import find_zone
+from timebuckets.core.clock import SECOND, find_zone
 from timebuckets.core.errors import bad_parameter
 from timebuckets.core.events import (
+    FURTHEST_AHEAD,
     LONGEST_EVENT,
     LONGEST_HOST,
     MOST_TAGS,
@@ -22,6 +23,12 @@ PARAMETERS = (*_FOREIGN, "on_dst", "host", "event", "on_error")
 
 
 @dataclass(frozen=True, slots=True)
+class RecordLimits:
+    max_nesting: int = 32
+    max_future: float = FURTHEST_AHEAD / SECOND
+
+
+@dataclass(frozen=True, slots=True)
 class Mapping:
     fields: dict[str, str]  # role: the field that is read for it
     mapped: frozenset[str]  # the roles whose field the user named
@@ -32,6 +39,7 @@ class Mapping:
     is_foreign: bool
     is_file: bool
     skips_errors: bool
+    limits: RecordLimits
 
     @property
     def ignores_other_fields(self) -> bool:
@@ -62,7 +70,9 @@ class Mapping:
         )
 
 
-def parse_mapping(given: Parameters, *, is_file: bool) -> Mapping:
+def parse_mapping(
+    given: Parameters, *, is_file: bool, limits: RecordLimits | None = None
+) -> Mapping:
     given.refuse_unknown(PARAMETERS)
     named = {role: field for role in ROLES if (field := given.one(f"{role}_field")) is not None}
     for role, field in named.items():
@@ -87,6 +97,7 @@ def parse_mapping(given: Parameters, *, is_file: bool) -> Mapping:
         is_foreign=any(name in _FOREIGN for name in given.names()),
         is_file=is_file,
         skips_errors=given.choice("on_error", ("fail", "skip")) == "skip",
+        limits=limits or RecordLimits(),
     )
 
 

@@ -1,41 +1,26 @@
 """POST /v1/events."""
 
-import asyncio
-
 from aiohttp import web
 
-from timebuckets.core.errors import InvalidInputError
 from timebuckets.ingest.bodies import check_size, parse_encoding
 from timebuckets.ingest.buffer import Reservation
 from timebuckets.ingest.intake import Delivery, Intake
+from timebuckets.ingest.mapping import PARAMETERS
+from timebuckets.web.bodies import read_body
 from timebuckets.web.replies import JSON_HEADERS
-
-# A sender that stops halfway must not keep its share of the buffer.
-STALL_SECONDS = 30
+from timebuckets.web.routes import Route
 
 
-async def read_body(request: web.Request, limit: int, reservation: Reservation) -> bytes:
-    check_size(request.content_length or 0, limit)
-    pieces, size = [], 0
-    while not request.content.at_eof():
-        piece = request.content.read_nowait() or await _wait_for_piece(request)
-        pieces.append(piece)
-        size += len(piece)
+async def read_into_buffer(request: web.Request, limit: int, reservation: Reservation) -> bytes:
+    def make_room(size: int) -> None:
         check_size(size, limit)
         reservation.grow_to(size)
-    return b"".join(pieces)
+
+    check_size(request.content_length or 0, limit)
+    return await read_body(request, make_room)
 
 
-async def _wait_for_piece(request: web.Request) -> bytes:
-    try:
-        async with asyncio.timeout(STALL_SECONDS):
-            return await request.content.readany()
-    except TimeoutError:
-        message = f"no more of the body came for {STALL_SECONDS} s; send the request again"
-        raise InvalidInputError(message, code="invalid_body") from None
-
-
-def routes(intake: Intake) -> list[web.RouteDef]:
+def routes(intake: Intake) -> list[Route]:
     async def post_events(request: web.Request) -> web.Response:
         headers = request.headers
         encoding = parse_encoding(
@@ -44,7 +29,7 @@ def routes(intake: Intake) -> list[web.RouteDef]:
         key = headers.get("Idempotency-Key")
         reservation = intake.reserve()
         try:
-            body = await read_body(request, intake.options.max_request_bytes, reservation)
+            body = await read_into_buffer(request, intake.options.max_request_bytes, reservation)
         except BaseException:
             reservation.release()
             raise
@@ -57,4 +42,4 @@ def routes(intake: Intake) -> list[web.RouteDef]:
         answer = await intake.accept(delivery, reservation)
         return web.Response(body=answer.encode(), headers=JSON_HEADERS)
 
-    return [web.post("/v1/events", post_events)]
+    return [Route("POST", "/v1/events", "write", post_events, PARAMETERS)]

@@ -37,8 +37,6 @@ async def running(database: Database, work: Work) -> AsyncIterator[None]:
 
 
 async def _run(database: Database, work: Work) -> None:
-    for library in ("apscheduler", "kaleido", "choreographer"):
-        logging.getLogger(library).setLevel(logging.WARNING)
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(Scheduler(database).run())
         tasks.create_task(database.worker(work.planning, concurrency=3).run())

@@ -5,7 +5,7 @@ import secrets
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -18,10 +18,9 @@ from timebuckets.core.errors import (
     NotFoundError,
     bad_parameter,
     quote,
-    suggest,
 )
 from timebuckets.core.grid import Calendar
-from timebuckets.core.resources import Reply
+from timebuckets.core.resources import Reply, parse_body
 from timebuckets.core.spans import parse_bound
 from timebuckets.reports import conditions, content, validation, work
 from timebuckets.reports.destinations import DeliveryOptions
@@ -64,16 +63,7 @@ class Collection(ABC, Generic[N]):
     async def preview(self, id: str, at: str) -> Reply: ...
 
     def _parse(self, body: bytes) -> N:
-        kind = self._map.type
-        try:
-            fields = msgspec.json.decode(body, type=dict[str, Any])
-            for name in fields.keys() - set(kind.__struct_fields__):
-                message = f"unknown key{suggest(name, kind.__struct_fields__)}; leave it out"
-                raise bad_parameter(name, message, "unknown_parameter")
-            document = msgspec.convert(fields, kind)
-        except (msgspec.MsgspecError, RecursionError, UnicodeDecodeError) as error:
-            message = f"this is no valid {kind.__name__.lower()} in JSON: {error}"
-            raise InvalidInputError(message, code="invalid_document") from None
+        document = parse_body(body, self._map.type, self._map.table.lower())
         document.name = document.name.strip()
         document.destinations = list(dict.fromkeys(document.destinations))
         self._check(document)

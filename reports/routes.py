@@ -1,38 +1,19 @@
-"""The HTTP side of reports, alerts, jobs and the audit trail."""
+"""The routes of reports, alerts, jobs and the audit trail."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from functools import partial
-
-from aiohttp import web
-
-from timebuckets.core.errors import TooLargeError
-from timebuckets.core.parameters import Parameters
-from timebuckets.core.resources import Reply, Request
-from timebuckets.reports.api import ROUTES
-
-_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+from timebuckets.core.resources import PAGING
+from timebuckets.web.resources import Handle, document_routes, resource_route
+from timebuckets.web.routes import Route
 
 
-def routes(handle: Callable[[Request], Awaitable[Reply]]) -> list[web.RouteDef]:
-    async def answer(known: Sequence[str], request: web.Request) -> web.Response:
-        Parameters(request.query.items()).refuse_unknown(known)
-        try:
-            body = await request.read()
-        except web.HTTPRequestEntityTooLarge:
-            raise TooLargeError("a document may be 1 MiB; shorten it") from None
-        place = request.match_info
-        reply = await handle(
-            Request(
-                request.method, place["collection"], place.get("id"), place.get("action"),
-                list(request.query.items()), body, f"http {request.remote}",
-            )
-        )  # fmt: skip
-        headers = _HEADERS | ({"Content-Type": reply.content_type} if reply.body else {})
-        return web.Response(status=reply.status, body=reply.body, headers=headers)
-
-    return [
-        web.RouteDef(method, f"/v1/{path}", partial(answer, known), {})
-        if method != "GET"
-        else web.get(f"/v1/{path}", partial(answer, known), allow_head=False)
-        for (method, path), known in ROUTES.items()
+def routes(handle: Handle) -> list[Route]:
+    found = [
+        resource_route(handle, "GET", "jobs", "admin", ("state", "kind", *PAGING)),
+        resource_route(handle, "GET", "jobs/{id}", "admin"),
+        resource_route(handle, "POST", "jobs/{id}/retry", "admin"),
+        resource_route(handle, "GET", "audit", "admin", ("related", *PAGING)),
     ]
+    for collection in ("reports", "alerts"):
+        found += document_routes(handle, collection)
+        found.append(resource_route(handle, "POST", f"{collection}/{{id}}/run", "admin"))
+        found.append(resource_route(handle, "GET", f"{collection}/{{id}}/preview", "read", ("at",)))
+    return found

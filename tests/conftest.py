@@ -5,12 +5,12 @@ from contextlib import ExitStack
 import pytest
 from typer.testing import CliRunner
 
+from support.backend import application
 from support.processes import Service, missing
 from support.receivers import Mailbox
 from support.servers import PostgreSql, SqlServer
 from timebuckets.cli import app
 from timebuckets.local import LocalBackend
-from timebuckets.server import build_app
 from timebuckets.settings import Settings
 
 
@@ -70,14 +70,14 @@ def open_http(aiohttp_client, open_backend):
 
     async def open_one(**settings):
         backend = await open_backend(**settings)
-        return await aiohttp_client(build_app(backend, "test")), backend
+        return await aiohttp_client(await application(backend)), backend
 
     return open_one
 
 
 @pytest.fixture
 async def http(aiohttp_client, backend):
-    return await aiohttp_client(build_app(backend, "test"))
+    return await aiohttp_client(await application(backend))
 
 
 @pytest.fixture

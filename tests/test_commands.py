@@ -28,7 +28,7 @@ def test_send_and_query(cli):
     [
         (["query", "--every", "5x"], 2, "every: '5x'"),
         (["query", "--tag", "status"], 2, "NAME=VALUE"),
-        (["query", "-o", "graph.png"], 2, "--format"),
+        (["query", "-o", "graph.gif"], 2, "--format"),
         (["query", "-o", "nowhere/out.csv"], 1, "No such file"),
         (["query", "--db", "mysql://me:secret@db/x"], 2, "'mysql' is not supported"),
         (["query", "--db", "typo.duckdb"], 1, "no Timebuckets database"),

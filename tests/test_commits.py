@@ -8,7 +8,6 @@ import pytest
 
 from support.backend import totals
 from support.processes import wait_until
-from timebuckets.ingest import routes
 
 
 class Gate:
@@ -26,7 +25,7 @@ class Gate:
         await self._append(batch, receipts)
 
     async def has_waiting(self, requests):
-        waiting = self._backend.intake._batcher._waiting
+        waiting = self._backend.intake.batcher._waiting
         await asyncio.to_thread(wait_until, lambda: len(waiting) == requests)
 
 
@@ -87,13 +86,12 @@ async def test_a_full_buffer_answers_503_and_recovers(open_http):
     assert await totals(backend) == {"a": 6000}
 
 
-async def test_a_stalled_sender_gives_its_share_of_the_buffer_back(open_http, monkeypatch):
-    monkeypatch.setattr(routes, "STALL_SECONDS", 0.2)
-    http, _ = await open_http(max_buffer_bytes=100_000)
+async def test_a_stalled_sender_gives_its_share_of_the_buffer_back(open_http):
+    http, _ = await open_http(max_buffer_bytes=100_000, client_timeout=0.2)
     reader, writer = await asyncio.open_connection(http.host, http.port)
-    writer.write(b"POST /v1/events HTTP/1.1\r\nHost: x\r\nContent-Length: 99999\r\n\r\n")
+    writer.write(b"POST /v1/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99999\r\n\r\n")
     writer.write(b" " * 90_000)
-    assert b" 400 " in await reader.readline()
+    assert b" 408 " in await reader.readline()
     assert (await start_post(http, events=3000)).status == 200
     writer.close()
 

@@ -111,7 +111,7 @@ async def test_an_empty_store_answers(http, query, output):
         ("stat=p101", "stat", "p100"),
         ("top=0", "top", "from 1 up"),
         ("week_start=mon", "week_start", "monday"),
-        ("format=png", "format", "html"),
+        ("format=gif", "format", "html"),
         ("host=", "host", "leave it out"),
     ],
 )

@@ -1,17 +1,29 @@
-"""Replies that all routes share: JSON, and errors as application/problem+json."""
+"""Replies that all routes share: JSON, errors as application/problem+json, and browser policies."""
 
 import logging
 from http import HTTPStatus
 
 import msgspec
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
-from timebuckets.core.errors import TimebucketsError, quote
+from timebuckets.core.errors import InvalidInputError, NotFoundError, TimebucketsError, quote
 
 log = logging.getLogger(__name__)
 
 JSON_HEADERS = {"Content-Type": "application/json"}
+# Plotly sets styles from script, and draws a PNG through a blob.
+_SHARED_POLICY = (
+    "default-src 'none'; img-src 'self' data: blob:; base-uri 'none'; frame-ancestors 'none'"
+)
+PAGE_POLICY = (
+    f"{_SHARED_POLICY}; script-src 'self'; style-src 'self' 'unsafe-inline'; connect-src 'self'; "
+    "form-action 'self'"
+)
+# A self-contained file has its script inline, so it runs apart from the service and its cookie.
+_FILE_POLICY = (
+    f"{_SHARED_POLICY}; script-src 'unsafe-inline' 'unsafe-eval'; style-src 'unsafe-inline'; "
+    "sandbox allow-scripts allow-downloads"
+)
 _RETRY_AFTER_SECONDS = "1"
 
 
@@ -19,41 +31,54 @@ def json_reply(content: object) -> web.Response:
     return web.Response(body=msgspec.json.encode(content), headers=JSON_HEADERS)
 
 
-def problem_reply(error: TimebucketsError, status: int | None = None) -> web.Response:
-    status = status or error.status
+def problem_reply(error: TimebucketsError) -> web.Response:
     problem = {
-        "title": HTTPStatus(status).phrase,
-        "status": status,
+        "title": HTTPStatus(error.status).phrase,
+        "status": error.status,
         "code": error.code,
         "detail": str(error),
         "errors": error.errors,
     }
     headers = {"Content-Type": "application/problem+json"}
-    if status == HTTPStatus.SERVICE_UNAVAILABLE:
+    if error.status in (HTTPStatus.SERVICE_UNAVAILABLE, HTTPStatus.TOO_MANY_REQUESTS):
         headers["Retry-After"] = _RETRY_AFTER_SECONDS
-    return web.Response(status=status, body=msgspec.json.encode(problem), headers=headers)
+    elif error.status == HTTPStatus.UNAUTHORIZED:
+        headers["WWW-Authenticate"] = "Bearer"
+    elif isinstance(error, _WrongMethodError):
+        headers["Allow"] = error.allowed
+    reply = web.Response(status=error.status, body=msgspec.json.encode(problem), headers=headers)
+    if error.status == HTTPStatus.REQUEST_TIMEOUT:
+        reply.force_close()
+    return reply
 
 
-@web.middleware
-async def reply_with_problems(request: web.Request, handler: Handler) -> web.StreamResponse:
-    try:
-        return await handler(request)
-    except TimebucketsError as error:
-        return problem_reply(error)
-    except web.HTTPMethodNotAllowed as refusal:
-        allowed = refusal.headers["Allow"]
-        message = f"{quote(request.path)} takes {allowed}, not {request.method}"
-        reply = problem_reply(TimebucketsError(message, code="method_not_allowed"), refusal.status)
-        reply.headers["Allow"] = allowed
-        return reply
-    except web.HTTPNotFound as refusal:
-        message = f"there is nothing at {quote(request.path)}; try /v1/events or /v1/buckets"
-        return problem_reply(TimebucketsError(message, code="not_found"), refusal.status)
-    except web.RequestPayloadError as error:
+class _WrongMethodError(TimebucketsError):
+    status = 405
+    code = "method_not_allowed"
+
+    def __init__(self, request: web.Request, allowed: str) -> None:
+        super().__init__(f"{quote(request.path)} takes {allowed}, not {request.method}")
+        self.allowed = allowed
+
+
+def as_problem(error: Exception, request: web.Request) -> TimebucketsError:
+    if isinstance(error, TimebucketsError):
+        return error
+    if isinstance(error, web.HTTPMethodNotAllowed):
+        return _WrongMethodError(request, error.headers["Allow"])
+    if isinstance(error, web.HTTPNotFound):
+        return NotFoundError(f"there is nothing at {quote(request.path)}; see /openapi.json")
+    if isinstance(error, web.RequestPayloadError):
         message = f"the body did not arrive whole ({error}); send the request again"
-        return problem_reply(TimebucketsError(message, code="invalid_body"), 400)
-    except ConnectionError:
-        raise
-    except Exception:
-        log.exception("%s %s failed", request.method, quote(request.path))
-        return problem_reply(TimebucketsError("the service failed; its log has the cause"))
+        return InvalidInputError(message, code="invalid_body")
+    log.error("%s %s failed", request.method, quote(request.path), exc_info=error)
+    return TimebucketsError("the service failed; its log has the cause")
+
+
+def add_browser_policies(reply: web.StreamResponse) -> None:
+    headers = reply.headers
+    headers["X-Content-Type-Options"] = "nosniff"
+    headers.setdefault("Cache-Control", "no-store")
+    if headers.get("Content-Type", "").startswith("text/html"):
+        headers.setdefault("Content-Security-Policy", _FILE_POLICY)
+        headers["Referrer-Policy"] = "same-origin"

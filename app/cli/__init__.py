@@ -9,7 +9,9 @@ from timebuckets.cli import (
     alerts,
     importing,
     jobs,
+    keys,
     maintenance,
+    moving,
     query,
     reports,
     send,
@@ -28,6 +30,10 @@ app.command("serve")(serve.serve)
 app.command("import")(importing.import_files)
 app.command("send")(send.send)
 app.command("query")(query.query)
+app.command("delete")(moving.delete)
+app.command("backup")(moving.backup)
+app.command("restore")(moving.restore)
+app.command("copy")(moving.copy)
 app.command("check")(maintenance.check)
 app.command("migrate")(maintenance.migrate)
 app.command("backfill")(tables.backfill)
@@ -35,6 +41,7 @@ app.command("index-ddl")(tables.index_ddl)
 app.add_typer(reports.commands, name="report")
 app.add_typer(alerts.commands, name="alert")
 app.add_typer(jobs.commands, name="job")
+app.add_typer(keys.commands, name="key")
 
 
 def _print_version(wanted: bool) -> None:

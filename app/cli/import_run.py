@@ -17,7 +17,7 @@ from timebuckets.ingest.mapping import Mapping
 from timebuckets.settings import Settings
 
 _FILE_CODES = ("invalid_event", "invalid_body", "unreadable_file", "too_many_series",
-               "already_imported")  # fmt: skip
+               "already_imported", "nested_too_deeply")  # fmt: skip
 
 
 class _Bar:

@@ -37,7 +37,7 @@ def import_files(
     """Store the events in files, each file exactly once."""
     from timebuckets.cli.import_run import import_all
     from timebuckets.core.parameters import Parameters
-    from timebuckets.ingest.mapping import parse_mapping
+    from timebuckets.ingest.mapping import RecordLimits, parse_mapping
     from timebuckets.settings import load_settings
 
     parameters = pairs_of(
@@ -47,5 +47,7 @@ def import_files(
         | {"on_dst": on_dst, "on_error": on_error}
     )
     with reporting_errors():
-        mapping = parse_mapping(Parameters(parameters), is_file=True)
-        run(import_all(files, mapping, load_settings(db=db, key=key), force=force))
+        settings = load_settings(db=db, key=key)
+        limits = RecordLimits(settings.max_nesting, settings.max_future)
+        mapping = parse_mapping(Parameters(parameters), is_file=True, limits=limits)
+        run(import_all(files, mapping, settings, force=force))

@@ -1,4 +1,4 @@
-"""What the report, alert and job commands share."""
+"""What the report, alert, job and key commands share."""
 
 from __future__ import annotations
 
@@ -47,6 +47,25 @@ async def call(backend: Backend, request: Request) -> Any:
     return json.loads(await backend.resource(request) or "null")
 
 
+async def every_item(backend: Backend, collection: str) -> list[Fields]:
+    items, cursor = [], "0"
+    while cursor:
+        parameters = [("limit", "1000"), ("cursor", cursor)]
+        page = await call(backend, Request("GET", collection, parameters=parameters))
+        items += page["items"]
+        cursor = page["next"]
+    return items
+
+
+def find(items: Sequence[Fields], which: str, collection: str) -> Fields:
+    for field in ("id", "name"):
+        for item in items:
+            if item[field] == which:
+                return item
+    hint = suggest(which, [item["name"] for item in items])
+    raise NotFoundError(f"none of the {collection} is {quote(which)}{hint}; see list")
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     def shown(value: object) -> str:
         text = "" if value is None else str(value)
@@ -77,18 +96,8 @@ class Commands:
         for name in ("list", "show", "delete", "preview", "run"):
             commands.command(name)(getattr(self, f"_{name}"))
 
-    async def _all(self, backend: Backend) -> list[Fields]:
-        page = await call(backend, Request("GET", self._collection, parameters=[("limit", "1000")]))
-        return list(page["items"])
-
     async def _find(self, backend: Backend, which: str) -> Fields:
-        items = await self._all(backend)
-        for field in ("id", "name"):
-            for item in items:
-                if item[field] == which:
-                    return item
-        hint = suggest(which, [item["name"] for item in items])
-        raise NotFoundError(f"none of the {self._collection} is {quote(which)}{hint}; see list")
+        return find(await every_item(backend, self._collection), which, self._collection)
 
     def save(
         self, db: Db, key: Key, which: str | None, changes: Fields, cleared: Sequence[str] = ()
@@ -109,7 +118,7 @@ class Commands:
         """List them."""
 
         async def work(backend: Backend) -> None:
-            items = await self._all(backend)
+            items = await every_item(backend, self._collection)
             print_table(
                 list(self._columns), ([get(i) for get in self._columns.values()] for i in items)
             )

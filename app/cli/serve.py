@@ -1,6 +1,5 @@
 """timebuckets serve."""
 
-import logging
 import os
 import threading
 from typing import Annotated
@@ -8,7 +7,7 @@ from typing import Annotated
 import typer
 
 from timebuckets.cli import mapping_flags as flags
-from timebuckets.cli.common import Db, Key, Text, option, reporting_errors, run
+from timebuckets.cli.common import Db, Text, option, reporting_errors, run
 
 _EXIT_SECONDS = 3
 
@@ -16,7 +15,7 @@ Demo = Annotated[
     bool, typer.Option("--demo", help="Generate history and live traffic, in a temporary database.")
 ]
 NoAuth = Annotated[
-    bool, typer.Option("--no-auth", help="Allow an address other than loopback, open to all on it.")
+    bool, typer.Option("--no-auth", help="Ask for no key: all who reach the address may do all.")
 ]
 Summaries = Annotated[
     bool | None,
@@ -26,10 +25,26 @@ Summaries = Annotated[
 
 def serve(
     db: Db = None,
-    key: Key = None,
     listen: Annotated[Text, option("Where to listen. [127.0.0.1:8080]", "HOST:PORT")] = None,
     demo: Demo = False,
     no_auth: NoAuth = False,
+    admin_key: Annotated[
+        Text, option("Also accept this key.", "TEXT", "--admin-key", "--key")
+    ] = None,
+    tls_cert: Annotated[Text, option("Serve HTTPS with this PEM chain.", "FILE")] = None,
+    tls_key: Annotated[Text, option("Its private key, if apart.", "FILE")] = None,
+    path_prefix: Annotated[Text, option("Put all routes under this path.", "/PATH")] = None,
+    retention: Annotated[Text, option("Keep older events only as totals. [off]", "90d")] = None,
+    log_format: Annotated[Text, option("[json; text on a terminal]", "json|text")] = None,
+    log_level: Annotated[Text, option("debug, info, warning or error. [info]", "NAME")] = None,
+    key_rate: Annotated[Text, option("Requests a second for each key. [any]", "N")] = None,
+    max_connections: Annotated[Text, option("Open at once. [4096]", "N")] = None,
+    client_timeout: Annotated[Text, option("For a stalled client. [30]", "SECONDS")] = None,
+    idle_timeout: Annotated[Text, option("Between requests. [75]", "SECONDS")] = None,
+    max_nesting: Annotated[Text, option("The depth of a JSON record. [32]", "N")] = None,
+    max_future: Annotated[Text, option("How far ahead a time may be. [86400]", "SECONDS")] = None,
+    max_queries: Annotated[Text, option("Running at once. [4]", "N")] = None,
+    max_waiting_queries: Annotated[Text, option("Waiting for their turn. [256]", "N")] = None,
     max_request_bytes: Annotated[Text, option("A body, decompressed. [32MiB]", "SIZE")] = None,
     max_buffer_bytes: Annotated[Text, option("Waiting for commit. [256MiB]", "SIZE")] = None,
     max_series: Annotated[Text, option("Host-and-event pairs. [100000]", "N")] = None,
@@ -52,25 +67,13 @@ def serve(
     """Run the service: the event endpoint, queries and the page."""
     if demo and db is not None:
         raise typer.BadParameter("--demo uses a temporary database; leave out --db or --demo")
-    from timebuckets import server
-    from timebuckets.settings import load_settings
+    given = locals() | {"no_auth": no_auth or None}
+    from timebuckets import logs, server
+    from timebuckets.settings import Settings, load_settings
 
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     with reporting_errors():
-        settings = load_settings(
-            db=db,
-            key=key,
-            listen=listen,
-            no_auth=no_auth or None,
-            max_request_bytes=max_request_bytes,
-            max_buffer_bytes=max_buffer_bytes,
-            max_series=max_series,
-            max_cells=max_cells,
-            query_timeout=query_timeout,
-            idempotency_window=idempotency_window,
-            database_memory=database_memory,
-            summaries=summaries,
-        )
+        settings = load_settings(**{name: given.get(name) for name in Settings.model_fields})
+        logs.configure(settings)
         mapping = flags.table_in_place(
             table, time_field=time_field, host_field=host_field, event_field=event_field,
             value_field=value_field, tag_field=tag_field, host=host, event=event,

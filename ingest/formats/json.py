@@ -11,7 +11,9 @@ from functools import cache
 from typing import IO, Any
 
 import msgspec
+from msgspec.json import Decoder
 
+from timebuckets.ingest.formats.nesting import is_deeper, too_deep
 from timebuckets.ingest.mapping import Mapping
 from timebuckets.ingest.records import (
     BLOCK_BYTES,
@@ -56,7 +58,7 @@ def read_body(body: bytes, mapping: Mapping) -> Iterator[Block]:
         return _read_array(body, first.end(), mapping)
     if len(body) <= LONGEST_RECORD:
         line = body.count(b"\n", 0, first.start()) + 1
-        block = _decode(lambda decoder: [decoder.decode(body)], _EVENT, mapping, lambda _: line)
+        block = _decode(body, _as_one, _EVENT, mapping, lambda _: line)
         if block:
             return iter([block])
     return read_lines(io.BytesIO(body), mapping)
@@ -79,9 +81,7 @@ def read_lines(stream: IO[bytes], mapping: Mapping) -> Iterator[Block]:
 
 
 def _block_of_lines(text: bytes, numbers: range, mapping: Mapping) -> Block:
-    block = _decode(
-        lambda decoder: decoder.decode_lines(text), _EVENT, mapping, numbers.__getitem__
-    )
+    block = _decode(text, Decoder.decode_lines, _EVENT, mapping, numbers.__getitem__)
     if block and block.size == len(numbers):
         return block
     lines = zip(numbers, text.split(b"\n"), strict=False)
@@ -97,10 +97,12 @@ def _read_array(body: bytes, start: int, mapping: Mapping) -> Iterator[Block]:
 
 
 def _next_array_block(body: bytes, start: int, mapping: Mapping) -> tuple[Block, int | None]:
+    size = 0
+
     @cache
     def lines() -> list[int]:
         found, line, previous = [], 1, 0
-        for since, _ in _elements(body, start, block.size):
+        for since, _ in _elements(body, start, size, mapping):
             first = _NOT_SPACE.search(body, since)
             begins = first.start() if first else since
             line, previous = line + body.count(b"\n", previous, begins), begins
@@ -117,20 +119,20 @@ def _next_array_block(body: bytes, start: int, mapping: Mapping) -> tuple[Block,
         text, following = b"[" + body[start : cut.start()] + b"}]", cut.end()
     else:
         text, following = b"", None
-    if guessed := _decode(lambda decoder: decoder.decode(text), _EVENTS, mapping, line_of):
-        block = guessed
-        return block, following
+    if guessed := _decode(text, Decoder.decode, _EVENTS, mapping, line_of):
+        size = guessed.size
+        return guessed, following
     elements = []
-    for since, until in _elements(body, start, BLOCK_BYTES):
+    for since, until in _elements(body, start, BLOCK_BYTES, mapping):
         elements.append(body[since:until])
         following = until + 1 if body[until] == ord(",") else None
         if until - start > BLOCK_BYTES:
             break
-    block = _decode_each(elements, mapping, line_of)
-    return block, following
+    size = len(elements)
+    return _decode_each(elements, mapping, line_of), following
 
 
-def _elements(body: bytes, start: int, most: int) -> Iterator[tuple[int, int]]:
+def _elements(body: bytes, start: int, most: int, mapping: Mapping) -> Iterator[tuple[int, int]]:
     """The bounds of an array's next elements, found without decoding them."""
     depth = 0
     for token in _STRUCTURE.finditer(body, start):
@@ -139,6 +141,9 @@ def _elements(body: bytes, start: int, most: int) -> Iterator[tuple[int, int]]:
         mark = body[token.start()]
         if mark in b"[{":
             depth += 1
+            if depth > mapping.limits.max_nesting:
+                line = body.count(b"\n", 0, token.start()) + 1
+                raise too_deep(line, mapping.limits.max_nesting)
         elif depth:
             depth -= mark in b"]}"
         elif mark in b",]":
@@ -153,21 +158,29 @@ def _elements(body: bytes, start: int, most: int) -> Iterator[tuple[int, int]]:
     raise unreadable(line, "the array is not closed; look for a missing bracket or quote from here")
 
 
+def _as_one(decoder: Decoder[Any], text: bytes) -> list[Any]:
+    return [decoder.decode(text)]
+
+
 def _decode(
-    decode: Callable[[msgspec.json.Decoder[Any]], list[Any]],
-    native: msgspec.json.Decoder[Any],
+    text: bytes,
+    decode: Callable[[Decoder[Any], bytes], list[Any]],
+    native: Decoder[Any],
     mapping: Mapping,
     line_of: LineFinder,
 ) -> Block | None:
+    # An event of our own shape that nests is refused for that anyway, so it is spared the look.
     if not mapping.is_foreign:
         try:
-            return _block_of_events(decode(native), line_of)
+            return _block_of_events(decode(native, text), line_of)
         except msgspec.ValidationError:
             pass
         except _UNDECODABLE:
             return None
+    if is_deeper(text, mapping.limits.max_nesting + (native is _EVENTS)):
+        return None
     try:
-        return block_of_objects(decode(_ANY), mapping, line_of, {})
+        return block_of_objects(decode(_ANY, text), mapping, line_of, {})
     except _UNDECODABLE:
         return None
 
@@ -187,6 +200,8 @@ def _decode_each(texts: list[bytes], mapping: Mapping, line_of: LineFinder) -> B
     records: list[Any] = []
     faults: Faults = {}
     for position, text in enumerate(texts):
+        if is_deeper(text, mapping.limits.max_nesting):
+            raise too_deep(line_of(position), mapping.limits.max_nesting)
         try:
             records.append(_ANY.decode(text))
         except _UNDECODABLE as error:
@@ -196,8 +211,6 @@ def _decode_each(texts: list[bytes], mapping: Mapping, line_of: LineFinder) -> B
 
 
 def _explain(error: Exception) -> str:
-    if isinstance(error, RecursionError):
-        return "is nested too deeply; flatten it"
     if isinstance(error, UnicodeDecodeError):
         return "is not valid UTF-8; save or send it as UTF-8"
     cause = str(error).removeprefix("JSON is malformed: ").replace("Input data was", "it is")

@@ -1,8 +1,6 @@
 """Several processes on one database, and what they do when it fails."""
 
 import asyncio
-import os
-import signal
 import time
 from functools import partial
 from pathlib import Path
@@ -10,13 +8,12 @@ from urllib.parse import quote, urlsplit
 
 import pytest
 
-from support.backend import hits, send, totals
+from support.backend import application, hits, send, totals
 from support.load import Load
 from support.processes import run, wait_until
 from support.relay import Relay
 from support.servers import PASSWORD, Database, PostgreSql, only_postgresql
 from timebuckets.local import LocalBackend
-from timebuckets.server import build_app
 from timebuckets.settings import Settings
 from timebuckets.sql.odbc import writer
 
@@ -129,7 +126,7 @@ def test_two_services_ingest_and_compact_through_restarts(start_service, cli):
 async def test_senders_are_told_to_wait_while_the_database_is_away(aiohttp_client):
     with PostgreSql() as server:
         backend = await LocalBackend.open(Settings(db=server.url), "upgrade")
-        http = await aiohttp_client(build_app(backend, "test"))
+        http = await aiohttp_client(await application(backend))
         assert (await post(http)).status == 200
         server.stop("fast")
         for reply in (await post(http), await post(http, "key"), await http.get("/v1/buckets")):
@@ -184,15 +181,8 @@ async def test_a_database_that_takes_no_writes_is_not_ready(backend, open_http, 
 
 
 @only_postgresql
-def test_sigterm_ends_a_service_whose_database_is_frozen(start_service, dba):
+def test_sigterm_ends_a_service_whose_database_is_frozen(start_service, dba, postgresql):
     service = start_service()
-    found = dba.sql("SELECT pid FROM pg_stat_activity WHERE application_name = 'timebuckets'")
-    assert found
-    try:
-        for (pid,) in found:
-            os.kill(pid, signal.SIGSTOP)
+    with postgresql.frozen():
         assert service.request("/readyz")[0] == 503
         assert service.stop() == 0
-    finally:
-        for (pid,) in found:
-            os.kill(pid, signal.SIGCONT)

@@ -4,6 +4,13 @@ import json
 from datetime import datetime
 
 from support.oracle import REST
+from timebuckets.application import Service
+
+
+async def application(backend):
+    service = Service(backend, "test")
+    await service.keyring.refresh()
+    return service.application()
 
 
 def pairs(query):

@@ -49,8 +49,8 @@ class Service:
 
     def wait(self):
         self.banner = self.process.stdout.readline()
-        assert "http://" in self.banner, "the service did not start"
-        self.url = re.search(r"http://\S+", self.banner)[0]
+        assert " at http" in self.banner, "the service did not start"
+        self.url = re.search(r" at (http\S+)", self.banner)[1]
         return self
 
     def request(self, path, body=None, headers=None):

@@ -3,11 +3,13 @@
 import importlib
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
+import time
 import uuid
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -124,6 +126,25 @@ class PostgreSql(_Server):
     def stop(self, mode):
         """`immediate` is a crash: the next start recovers from the log."""
         self._run("pg_ctl", "-D", "data", "-m", mode, "-w", "stop")
+
+    @contextmanager
+    def frozen(self):
+        """Its sessions hang, and so do new connections."""
+        stopped = [int((self._folder / "data" / "postmaster.pid").read_text().split()[0])]
+        sessions = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'client backend'"
+        with Database(self.url).connect() as own:
+            os.kill(stopped[0], signal.SIGSTOP)
+            try:
+                time.sleep(0.5)  # for a session that is just starting to be listed
+                stopped += [pid for (pid,) in own.execute(sessions).fetchall()]
+                for pid in stopped:
+                    with suppress(ProcessLookupError):
+                        os.kill(pid, signal.SIGSTOP)
+                yield
+            finally:
+                for pid in stopped:
+                    with suppress(ProcessLookupError):
+                        os.kill(pid, signal.SIGCONT)
 
 
 only_postgresql = pytest.mark.parametrize("dba", ["postgresql"], indirect=True)

@@ -1,0 +1,144 @@
+"""Who may call what: bearer keys, the page's cookie, and requests from other sites."""
+
+import ipaddress
+from functools import lru_cache
+
+import msgspec
+from aiohttp import web
+
+from timebuckets.core.errors import ForbiddenError, UnauthorizedError, quote
+from timebuckets.core.resources import parse_body
+from timebuckets.keyring import Keyring
+from timebuckets.keys import digest_of, stored_digest
+from timebuckets.settings import Settings
+from timebuckets.web.bodies import read_small_body
+from timebuckets.web.replies import json_reply
+from timebuckets.web.routes import CALLER, Caller, Route, Scope
+
+COOKIE = "timebuckets"
+
+_COOKIE_SECONDS = 30 * 24 * 3600
+_LONGEST_LOGIN = 4096
+_ANYONE = Caller(None, frozenset(["admin"]))
+
+
+class Login(msgspec.Struct):
+    key: str
+
+
+@lru_cache(maxsize=64)
+def _is_loopback(host: str) -> bool:
+    name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+    try:
+        return ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return name.lower().removesuffix(".").rpartition(".")[2] == "localhost"
+
+
+def _refuse_other_sites(request: web.Request, *, needs_proof: bool = False) -> None:
+    """A browser says where a request comes from, and no page can make it lie."""
+    headers = request.headers
+    site, origin = headers.get("Sec-Fetch-Site"), headers.get("Origin")
+    if site == "same-origin":
+        return
+    if origin is not None:
+        ours = (headers.get("Host"), headers.get("X-Forwarded-Host"))
+        is_allowed = site is None and origin.partition("://")[2] in filter(None, ours)
+    elif site is not None:
+        is_allowed = request.method == "GET" and headers.get("Sec-Fetch-Mode") == "navigate"
+    else:
+        is_allowed = not needs_proof
+    if not is_allowed:
+        raise ForbiddenError(
+            f"this request comes from {quote(origin) if origin else 'another site'}; "
+            "only the service's own page may do without Authorization: Bearer KEY",
+            code="foreign_origin",
+        )
+
+
+class Access:
+    def __init__(self, keyring: Keyring, settings: Settings) -> None:
+        self._keyring = keyring
+        self._no_auth = settings.no_auth
+        self._cookie_path = settings.path_prefix or "/"
+
+    async def admit(self, request: web.Request, scope: Scope | None) -> None:
+        needs_key = self._keyring.has_had_keys and not self._no_auth
+        if not (needs_key or self._no_auth or _is_loopback(request.headers.get("Host", "[::1]"))):
+            # Or a site could point its own name at 127.0.0.1, and pass for our page.
+            raise ForbiddenError(
+                f"with no keys, the service answers only to localhost, not {quote(request.host)}; "
+                "behind a proxy, run timebuckets key create, or serve with --no-auth",
+                code="foreign_host",
+            )
+        if scope is None:
+            if request.method not in ("GET", "HEAD"):
+                _refuse_other_sites(request)
+            return
+        if needs_key:
+            caller = await self._caller_of(request)
+        else:
+            _refuse_other_sites(request)
+            caller = _ANYONE
+        request[CALLER] = caller
+        _check_scope(caller, scope)
+        self._keyring.spend(caller)
+
+    async def _caller_of(self, request: web.Request) -> Caller:
+        scheme, _, key = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() == "bearer":
+            return await self._find(stored_digest(key.strip()))
+        if cookie := request.cookies.get(COOKIE):
+            _refuse_other_sites(request, needs_proof=request.method not in ("GET", "HEAD"))
+            return await self._find(digest_of(cookie))
+        raise UnauthorizedError(
+            "this service needs a key; send Authorization: Bearer KEY, or give --key. "
+            "timebuckets key create makes one"
+        )
+
+    async def _find(self, digest: str) -> Caller:
+        caller = self._keyring.known(digest) or await self._keyring.look_up(digest)
+        if caller is None:
+            raise UnauthorizedError("this key is unknown or revoked; ask for a new one")
+        return caller
+
+    def routes(self) -> list[Route]:
+        async def log_in(request: web.Request) -> web.Response:
+            body = await read_small_body(request, _LONGEST_LOGIN)
+            key = parse_body(body, Login, "login").key.strip()
+            caller = await self._find(stored_digest(key))
+            _check_scope(caller, "read")
+            reply = _described(caller)
+            origin = request.headers.get("Origin", "")  # tells of TLS at a proxy too
+            reply.set_cookie(
+                COOKIE, digest_of(key), max_age=_COOKIE_SECONDS, path=self._cookie_path,
+                secure=request.secure or origin.startswith("https:"), httponly=True,
+                samesite="Strict",
+            )  # fmt: skip
+            return reply
+
+        async def log_out(_: web.Request) -> web.Response:
+            reply = web.Response(status=204)
+            reply.del_cookie(COOKIE, path=self._cookie_path)
+            return reply
+
+        async def who(request: web.Request) -> web.Response:
+            return _described(request[CALLER])
+
+        return [
+            Route("POST", "/login", None, log_in),
+            Route("DELETE", "/login", None, log_out),
+            Route("GET", "/login", "read", who),
+        ]
+
+
+def _check_scope(caller: Caller, scope: Scope) -> None:
+    if not caller.may(scope):
+        raise ForbiddenError(
+            f"this needs the scope {scope}, and the key has {', '.join(sorted(caller.scopes))}; "
+            f"use one from timebuckets key create --scope {scope}"
+        )
+
+
+def _described(caller: Caller) -> web.Response:
+    return json_reply({"name": caller.name, "scopes": sorted(caller.scopes)})

@@ -1,0 +1,126 @@
+"""The route table, and the gate through which every request passes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from timebuckets import internal_routes, openapi
+from timebuckets.access import Access
+from timebuckets.analytics import routes as analytics_routes
+from timebuckets.core.backend import INSTANCE_HEADER
+from timebuckets.core.errors import TimebucketsError, UnavailableError
+from timebuckets.core.resources import PAGING, Reply, Request
+from timebuckets.ingest import routes as ingest_routes
+from timebuckets.keyring import Keyring
+from timebuckets.local import LocalBackend
+from timebuckets.metrics import Metrics
+from timebuckets.reports import routes as report_routes
+from timebuckets.service_file import identity_of
+from timebuckets.web.bodies import CLIENT_TIMEOUT
+from timebuckets.web.connections import PARSER_OPTIONS, ConnectionOptions, Connections
+from timebuckets.web.replies import add_browser_policies, as_problem, json_reply, problem_reply
+from timebuckets.web.resources import resource_route
+from timebuckets.web.routes import Route, Scope
+
+
+class Service:
+    """`token` is the key of the commands that find this service through its database's file."""
+
+    def __init__(self, backend: LocalBackend, token: str) -> None:
+        settings = backend.settings
+        self._backend = backend
+        self._identity = identity_of(token)
+        self.keyring = Keyring(None if backend.is_in_place else backend.database, settings, token)
+        self.metrics = Metrics(backend)
+        self.connections = Connections(
+            ConnectionOptions(
+                settings.max_connections,
+                settings.client_timeout,
+                settings.idle_timeout,
+                settings.max_buffer_bytes,
+            ),
+            self.metrics.note_refusal,
+        )
+        self.metrics.watch_size("connections", "Open connections.", self.connections.open)
+        self._access = Access(self.keyring, settings)
+        self.routes = [
+            *ingest_routes.routes(backend.intake),
+            *analytics_routes.routes(backend.queries),
+            *report_routes.routes(backend.handle),
+            *self._key_routes(),
+            *self._access.routes(),
+            *self._health_routes(),
+            *self.metrics.routes(),
+            *internal_routes.routes(backend),
+        ]
+        self.routes.append(openapi.route(self.routes, settings.path_prefix))
+
+    def _key_routes(self) -> list[Route]:
+        async def change(request: Request) -> Reply:
+            reply = await self._backend.handle(request)
+            await self.keyring.try_refresh()
+            return reply
+
+        return [
+            resource_route(self._backend.handle, "GET", "keys", "admin", PAGING),
+            resource_route(change, "POST", "keys", "admin"),
+            resource_route(self._backend.handle, "GET", "keys/{id}", "admin"),
+            resource_route(change, "DELETE", "keys/{id}", "admin"),
+        ]
+
+    def _health_routes(self) -> list[Route]:
+        async def healthz(_: web.Request) -> web.Response:
+            reply = json_reply({"status": "ok"})
+            reply.headers[INSTANCE_HEADER] = self._identity
+            return reply
+
+        async def readyz(_: web.Request) -> web.Response:
+            try:
+                await self._backend.store.ping()
+            except TimebucketsError as error:  # its message names the database, to anyone
+                message = "the database does not answer; the service's log has the cause"
+                raise UnavailableError(message, code=error.code) from None
+            return json_reply({"status": "ok"})
+
+        return [Route("GET", "/healthz", None, healthz), Route("GET", "/readyz", None, readyz)]
+
+    def application(self) -> web.Application:
+        routes = _under(self._backend.settings.path_prefix, self.routes)
+        scopes: dict[object, Scope | None] = {}
+
+        @web.middleware
+        async def gate(request: web.Request, handler: Handler) -> web.StreamResponse:
+            try:
+                match = request.match_info
+                await self._access.admit(
+                    request, None if match.http_exception else scopes[match.route]
+                )
+                reply = await handler(request)
+                self.connections.check_room_for_reply(reply)
+            except ConnectionError:
+                raise
+            except Exception as error:
+                problem = as_problem(error, request)
+                self.metrics.note_refusal(problem, request)
+                reply = problem_reply(problem)
+            add_browser_policies(reply)
+            return reply
+
+        app = web.Application(middlewares=[gate], handler_args=PARSER_OPTIONS)
+        app[CLIENT_TIMEOUT] = self._backend.settings.client_timeout
+        for route in routes:
+            for method in ("GET", "HEAD") if route.method == "GET" else (route.method,):
+                scopes[app.router.add_route(method, route.path, route.handler)] = route.scope
+        return app
+
+
+def _under(prefix: str, routes: Sequence[Route]) -> list[Route]:
+    async def add_slash(request: web.Request) -> web.Response:
+        """The page's links are relative."""
+        target = request.rel_url.with_path(f"{prefix}/", keep_query=True)
+        return web.Response(status=308, headers={"Location": str(target)})
+
+    moved = [replace(route, path=prefix + route.path) for route in routes]
+    return [*moved, Route("GET", prefix, None, add_slash)] if prefix else moved

@@ -1,0 +1,106 @@
+"""timebuckets backup, restore, copy and delete."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from timebuckets.cli.common import (
+    Db,
+    Key,
+    Text,
+    Texts,
+    option,
+    pairs_of,
+    plural,
+    reporting_errors,
+    run,
+    warn,
+)
+from timebuckets.core.backend import Deletion
+
+File = Annotated[Path, typer.Argument(metavar="FILE")]
+
+
+def backup(
+    file: File,
+    force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
+    db: Db = None,
+    key: Key = None,
+) -> None:
+    """Write a snapshot of the embedded store to a file, even while it is being served."""
+    from timebuckets import moving
+    from timebuckets.settings import load_settings
+
+    with reporting_errors():
+        events = run(moving.backup(load_settings(db=db, key=key), file, force=force))
+    typer.echo(f"Backed up {plural(events, 'event')} to {file}.")
+
+
+def restore(
+    file: File,
+    force: Annotated[
+        bool, typer.Option("--force", help="Set aside the database that is there.")
+    ] = False,
+    db: Db = None,
+    key: Key = None,
+) -> None:
+    """Make a backup the embedded store. Its service must be stopped."""
+    from timebuckets import moving
+    from timebuckets.settings import load_settings
+
+    with reporting_errors():
+        events, kept = run(moving.restore(load_settings(db=db, key=key), file, force=force))
+    typer.echo(f"Restored {plural(events, 'event')}.")
+    if kept:
+        typer.echo(f"The database that was there is now {kept}.")
+
+
+def copy(
+    to: Annotated[str, option("An empty database: a file, or a server's URL.", "PLACE")],
+    db: Db = None,
+    key: Key = None,
+) -> None:
+    """Copy events, summaries, documents and jobs to another store. Run it again to resume."""
+    from timebuckets import moving
+    from timebuckets.cli.progress import progress_bar
+    from timebuckets.settings import load_settings
+
+    with reporting_errors(), progress_bar() as bar:
+        task = bar.add_task("Copying", total=1)
+        settings = load_settings(db=db, key=key)
+        report = run(moving.copy(settings, to, lambda done: bar.update(task, completed=done), warn))
+    resumed = ", going on from an earlier run" if report.was_resumed else ""
+    typer.echo(
+        f"Copied {plural(report.events, 'event')} and {plural(report.documents, 'document')}"
+        f"{resumed}. The counts agree."
+    )
+
+
+def delete(
+    start: Annotated[Text, option("From this time on. [the first]", "WHEN", "--from")] = None,
+    end: Annotated[
+        Text, option("Up to this time, not included. [the last]", "WHEN", "--to")
+    ] = None,
+    tz: Annotated[Text, option("The zone of those times. [UTC]", "ZONE")] = None,
+    host: Annotated[Texts, option("Of this host; may repeat, and hold *.", "NAME")] = None,
+    event: Annotated[Texts, option("Of this name; likewise.", "NAME")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
+    db: Db = None,
+    key: Key = None,
+) -> None:
+    """Remove events for good, from the summaries too."""
+    from timebuckets.backends import opened
+    from timebuckets.settings import load_settings
+
+    parameters = pairs_of({"from": start, "to": end, "tz": tz, "host": host, "event": event})
+
+    async def work() -> Deletion:
+        settings = load_settings(db=db, key=key)
+        async with opened(settings, "read" if dry_run else "update") as backend:
+            return await backend.delete(parameters, dry_run=dry_run)
+
+    with reporting_errors():
+        found = run(work())
+    verb = "Would delete" if dry_run else "Deleted"
+    typer.echo(f"{verb} {plural(found.events, 'event')} of {plural(found.hosts, 'host')}.")

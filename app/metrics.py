@@ -1,0 +1,97 @@
+"""/metrics, for Prometheus. No label holds a sender's text, so their number has a bound."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sized
+
+import prometheus_client as prometheus
+from aiohttp import web
+
+from timebuckets.core.errors import TimebucketsError
+from timebuckets.local import LocalBackend
+from timebuckets.sql.control.queue import count_by_state
+from timebuckets.web.routes import Route, actor_of
+
+log = logging.getLogger(__name__)
+
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+_DATABASE_SECONDS = 3
+_LOG_INTERVAL_SECONDS = 10
+
+
+class Metrics:
+    def __init__(self, backend: LocalBackend) -> None:
+        self._backend = backend
+        self._registry = prometheus.CollectorRegistry()
+        self._next_log: dict[str, float] = {}
+        prometheus.ProcessCollector(registry=self._registry)
+        accepted = self.counter("events_accepted", "Events committed.")
+        skipped = self.counter("events_skipped", "Bad events left out under on_error=skip.")
+        self.expired = self.counter("events_expired", "Events that retention turned into totals.")
+        self._refused = self.counter("requests_refused", "Requests refused or failed.", "code")
+        commits = self._histogram("commit_seconds", "The time of each group commit.")
+        queries = self._histogram("query_seconds", "The time of each query, with its wait.")
+        self._jobs = self.gauge("jobs", "Rows in the queue.", "state")
+        self._is_up = self.gauge("database_up", "1 if the database answered this scrape.")
+        buffer = backend.intake.buffer
+        self.gauge("buffer_bytes", "Held for uncommitted events.").set_function(lambda: buffer.used)
+        self.gauge("buffer_limit_bytes", "The setting max_buffer_bytes.").set(buffer.limit)
+        self.gauge("queries", "Running or waiting.").set_function(lambda: backend.queries.admitted)
+
+        def on_commit(events: int, seconds: float) -> None:
+            accepted.inc(events)
+            commits.observe(seconds)
+
+        backend.intake.batcher.on_commit = on_commit
+        backend.intake.on_skipped = skipped.inc
+        backend.queries.on_query = queries.observe
+
+    def counter(self, name: str, meaning: str, *labels: str) -> prometheus.Counter:
+        return prometheus.Counter(name, meaning, labels, "timebuckets", registry=self._registry)
+
+    def gauge(self, name: str, meaning: str, *labels: str) -> prometheus.Gauge:
+        return prometheus.Gauge(name, meaning, labels, "timebuckets", registry=self._registry)
+
+    def _histogram(self, name: str, meaning: str) -> prometheus.Histogram:
+        return prometheus.Histogram(
+            name, meaning, (), "timebuckets", registry=self._registry, buckets=_SECONDS
+        )
+
+    def watch_size(self, name: str, meaning: str, things: Sized) -> None:
+        self.gauge(name, meaning).set_function(lambda: len(things))
+
+    def note_refusal(self, error: TimebucketsError, request: web.Request | None = None) -> None:
+        """The log gets a sample of each cause, without the message, which may quote a sender."""
+        self._refused.labels(error.code).inc()
+        now = time.monotonic()
+        if now >= self._next_log.get(error.code, 0):
+            self._next_log[error.code] = now + _LOG_INTERVAL_SECONDS
+            facts: dict[str, object] = {"code": error.code, "status": error.status}
+            if request is not None:
+                resource = request.match_info.route.resource
+                facts |= {"method": request.method, "route": resource and resource.canonical}
+                facts |= {"caller": actor_of(request), "remote": request.remote}
+            log.info("Refused a request: %s", error.code, extra=facts)
+
+    async def _ask_database(self) -> None:
+        try:
+            async with asyncio.timeout(_DATABASE_SECONDS):
+                await self._backend.store.ping()
+                self._is_up.set(1)
+                if not self._backend.is_in_place:
+                    for state, jobs in (
+                        await count_by_state(self._backend.store.control())
+                    ).items():
+                        self._jobs.labels(state).set(jobs)
+        except (TimebucketsError, TimeoutError):
+            self._is_up.set(0)
+            self._jobs.clear()
+
+    def routes(self) -> list[Route]:
+        async def scrape(_: web.Request) -> web.Response:
+            await self._ask_database()
+            body = prometheus.generate_latest(self._registry)
+            return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4"})
+
+        return [Route("GET", "/metrics", "read", scrape)]

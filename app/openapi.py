@@ -1,0 +1,261 @@
+"""/openapi.json. Paths, scopes and parameters come from the route table; this adds their words."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from functools import cache
+from importlib.metadata import version
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar
+
+import msgspec
+from aiohttp import web
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from timebuckets.access import COOKIE, Login
+from timebuckets.core import query, result
+from timebuckets.core.errors import Problem
+from timebuckets.core.resources import MOST_ITEMS
+from timebuckets.keys import NewKey, Scopes
+from timebuckets.reports.documents import Alert, Reading, Report
+from timebuckets.sql.control.audit import AuditEntry
+from timebuckets.sql.control.jobs import STATES, Job
+from timebuckets.web.replies import JSON_HEADERS
+from timebuckets.web.routes import Route
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+
+class Event(Struct, forbid_unknown_fields=True):
+    event: Annotated[str, Meta(min_length=1, max_length=128)]
+    host: Annotated[str, Meta(max_length=255)] | None = None
+    time: Annotated[str | float | None, Meta(description="RFC 3339, or a Unix number.")] = None
+    value: float | None = None
+    tags: dict[str, str | float | bool | None] | None = None
+
+
+class Accepted(Struct):
+    accepted: int
+    rejected: int | UnsetType = UNSET
+    errors: list[Problem] | UnsetType = UNSET
+
+
+class SeriesValues(Struct):
+    labels: dict[str, str | None]
+    values: list[float | None]
+    rest: bool = False
+
+
+class Buckets(Struct, rename={"start": "from", "end": "to"}):
+    every: str
+    tz: str
+    stat: str
+    start: str
+    end: str
+    seconds: list[float]
+    partial: list[int]
+    series: list[SeriesValues]
+    notes: list[result.Note]
+    time: list[str] | UnsetType = UNSET
+    weekday: list[str] | UnsetType = UNSET
+    hour: list[int] | UnsetType = UNSET
+
+
+class Sighting(Struct):
+    name: str
+    first: datetime
+    last: datetime
+
+
+class Catalog(Struct):
+    hosts: list[Sighting]
+    events: list[Sighting]
+    tags: list[Sighting]
+    notes: list[result.Note]
+
+
+class Key(Struct):
+    id: str
+    name: str
+    scopes: Scopes
+    rate: float | None
+    created: datetime
+    revoked: datetime | None
+    key: Annotated[str, Meta(description="Only when it is created.")] | UnsetType = UNSET
+
+
+class Caller(Struct):
+    name: str | None
+    scopes: Scopes
+
+
+class Verdict(Struct):
+    condition: str
+    firing: list[Reading]
+
+
+class Health(Struct):
+    status: str
+
+
+class Refusal(Struct):
+    title: str
+    status: int
+    code: str
+    detail: str
+    errors: list[Problem]
+
+
+class Page(Struct, Generic[T]):
+    items: list[T]
+    next: str | None
+
+
+class _Operation(NamedTuple):
+    summary: str
+    answer: Any = None  # the type of its JSON
+    status: int = 200
+    body: Any = None
+    other_media: Sequence[str] = ()
+
+
+def _of_documents(path: str, noun: str, kind: Any) -> dict[str, _Operation]:
+    return {
+        f"GET {path}": _Operation(f"List the {noun}s", Page[kind]),
+        f"POST {path}": _Operation(f"Save a new {noun}", kind, 201, kind),
+        f"GET {path}/{{id}}": _Operation(f"Read one {noun}", kind),
+        f"PUT {path}/{{id}}": _Operation(f"Replace one {noun}, by its version", kind, body=kind),
+        f"DELETE {path}/{{id}}": _Operation(f"Delete one {noun}", status=204),
+    }
+
+
+_ARROW = "application/vnd.apache.arrow.stream"
+_OPERATIONS = {
+    "POST /v1/events": _Operation(
+        "Store events; answers after the commit", Accepted, body=Event | list[Event]
+    ),
+    "GET /v1/buckets": _Operation(
+        "Count or measure events in time buckets",
+        Buckets,
+        other_media=("text/csv", _ARROW, "text/html", "image/png"),
+    ),
+    "GET /v1/series": _Operation("List the known hosts, events and tags", Catalog),
+    **_of_documents("/v1/reports", "report", Report),
+    **_of_documents("/v1/alerts", "alert", Alert),
+    "POST /v1/reports/{id}/run": _Operation("Queue a report to run now", Job, 202),
+    "POST /v1/alerts/{id}/run": _Operation("Queue an alert to be judged now", Job, 202),
+    "GET /v1/reports/{id}/preview": _Operation("Show a report", other_media=["text/html"]),
+    "GET /v1/alerts/{id}/preview": _Operation("Show what would fire", Verdict),
+    "GET /v1/jobs": _Operation("List the newest jobs", Page[Job]),
+    "GET /v1/jobs/{id}": _Operation("Read one job", Job),
+    "POST /v1/jobs/{id}/retry": _Operation("Make a failed or pending job due now", Job),
+    "GET /v1/audit": _Operation("List the newest changes", Page[AuditEntry]),
+    "GET /v1/keys": _Operation("List the keys", Page[Key]),
+    "POST /v1/keys": _Operation("Make a key", Key, 201, NewKey),
+    "GET /v1/keys/{id}": _Operation("Read one key", Key),
+    "DELETE /v1/keys/{id}": _Operation("Revoke a key", status=204),
+    "GET /login": _Operation("Say who is calling", Caller),
+    "POST /login": _Operation("Trade a key for the page's cookie", Caller, body=Login),
+    "DELETE /login": _Operation("Drop the cookie", status=204),
+    "GET /": _Operation("The page", other_media=["text/html"]),
+    "GET /static/{name}": _Operation("The page's files", other_media=["*/*"]),
+    "GET /healthz": _Operation("Answers while the process runs", Health),
+    "GET /readyz": _Operation("Answers while the database does too", Health),
+    "GET /metrics": _Operation("Prometheus metrics", other_media=["text/plain"]),
+    "GET /openapi.json": _Operation("This description", dict[str, Any]),
+}
+
+_TEXTS = {"type": "array", "items": {"type": "string"}}
+_PARAMETERS: dict[str, Json] = {
+    "from": {"examples": ["now-6h", "2024-05-17", "first"]},
+    "to": {"examples": ["now", "last"]},
+    "every": {"examples": ["auto", "5m", "1d", "weekday", "all"]},
+    "tz": {"examples": ["Europe/Berlin"]},
+    "by": {"examples": ["host", "host,event", "tag.status", "none"]},
+    "stat": {"examples": ["count", "rate", "mean", "p95"]},
+    "top": {"pattern": "^([0-9]{1,9}|all)$"},
+    "week_start": {"enum": query.WEEK_STARTS},
+    "fill": {"enum": ["zero", "none"]},
+    "format": {"enum": query.FORMATS},
+    "chart": {"enum": query.CHARTS},
+    "tag.NAME": _TEXTS | {"description": "A filter; put the tag's name for NAME."},
+    "tag_field": _TEXTS,
+    "time_unit": {"enum": ["s", "ms", "us", "ns"]},
+    "on_dst": {"enum": ["earlier", "later"]},
+    "on_error": {"enum": ["fail", "skip"]},
+    "state": {"enum": STATES},
+    "limit": {"type": "integer", "minimum": 1, "maximum": MOST_ITEMS},
+    "cursor": {"pattern": "^[0-9]{1,18}$"},
+}
+
+
+def _parameters(route: Route) -> list[Json]:
+    def described(name: str, place: str) -> Json:
+        is_filter = name in ("host", "event") and route.method == "GET"
+        schema = {"type": "string"} | (_TEXTS if is_filter else _PARAMETERS.get(name, {}))
+        return {"name": name, "in": place, "required": place == "path", "schema": schema}
+
+    found = [described(name, "path") for name in re.findall(r"{(\w+)}", route.path)]
+    found += [described(name, "query") for name in route.parameters]
+    return found + [described("Idempotency-Key", "header")] * (route.path == "/v1/events")
+
+
+def _operation(route: Route, schema_of: dict[Any, Json]) -> Json:
+    about = _OPERATIONS[f"{route.method} {route.path}"]
+    content: Json = {media: {} for media in about.other_media}
+    if about.answer:
+        schema = schema_of[about.answer]
+        if "format" in route.parameters:
+            schema = {"anyOf": [schema, {"type": "object", "required": ["data", "layout"]}]}
+        content["application/json"] = {"schema": schema}
+    refusal = {"application/problem+json": {"schema": schema_of[Refusal]}}
+    operation = {
+        "summary": about.summary,
+        "parameters": _parameters(route),
+        "security": [{"key": [route.scope]}, {"cookie": [route.scope]}] if route.scope else [],
+        "responses": {
+            str(about.status): {"description": "Done", "content": content},
+            "default": {"description": "Refused; its code says why", "content": refusal},
+        },
+    }
+    if about.body:
+        taken = {"application/json": {"schema": schema_of[about.body]}}
+        if route.path == "/v1/events":
+            as_text = {"schema": {"type": "string"}}
+            taken |= {"application/x-ndjson": as_text, "text/csv": as_text}
+        operation["requestBody"] = {"required": True, "content": taken}
+    return operation
+
+
+def describe(routes: Sequence[Route], prefix: str) -> Json:
+    kinds = [Refusal, *(k for o in _OPERATIONS.values() for k in (o.answer, o.body) if k)]
+    schemas, components = msgspec.json.schema_components(
+        kinds, ref_template="#/components/schemas/{name}"
+    )
+    schema_of = dict(zip(kinds, schemas, strict=True))
+    paths: dict[str, Json] = {}
+    for route in routes:
+        if not route.path.startswith("/internal/"):
+            paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schema_of)
+    schemes = {
+        "key": {"type": "http", "scheme": "bearer"},
+        "cookie": {"type": "apiKey", "in": "cookie", "name": COOKIE},
+    }
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "Timebuckets", "version": version("timebuckets")},
+        "servers": [{"url": prefix or "/"}],
+        "paths": paths,
+        "components": {"schemas": components, "securitySchemes": schemes},
+    }
+
+
+def route(routes: Sequence[Route], prefix: str) -> Route:
+    """`routes` is read at the first request, so it may gain this one too."""
+    encoded = cache(lambda: msgspec.json.encode(describe(routes, prefix)))
+
+    async def get(_: web.Request) -> web.Response:
+        return web.Response(body=await asyncio.to_thread(encoded), headers=JSON_HEADERS)
+
+    return Route("GET", "/openapi.json", "read", get)

@@ -1,0 +1,45 @@
+"""The HTTP side of documents, jobs and the audit trail."""
+
+from collections.abc import Awaitable, Callable
+
+from aiohttp import web
+
+from timebuckets.core.parameters import Parameters
+from timebuckets.core.resources import PAGING, Reply, Request
+from timebuckets.web.bodies import read_small_body
+from timebuckets.web.routes import Route, Scope, actor_of
+
+Handle = Callable[[Request], Awaitable[Reply]]
+
+_LONGEST_BODY = 2**20
+
+
+def resource_route(
+    handle: Handle, method: str, path: str, scope: Scope, parameters: tuple[str, ...] = ()
+) -> Route:
+    """`path` is COLLECTION, COLLECTION/{id} or COLLECTION/{id}/ACTION."""
+    collection, *rest = path.split("/")
+    action = rest[1] if len(rest) > 1 else None
+
+    async def answer(request: web.Request) -> web.Response:
+        given = list(request.query.items())
+        Parameters(given).refuse_unknown(parameters)
+        body, id = await read_small_body(request, _LONGEST_BODY), request.match_info.get("id")
+        reply = await handle(
+            Request(method, collection, id, action, given, body, actor_of(request))
+        )
+        headers = {"Content-Type": reply.content_type} if reply.body else {}
+        return web.Response(status=reply.status, body=reply.body, headers=headers)
+
+    return Route(method, f"/v1/{path}", scope, answer, parameters)
+
+
+def document_routes(handle: Handle, collection: str) -> list[Route]:
+    one = f"{collection}/{{id}}"
+    return [
+        resource_route(handle, "GET", collection, "read", PAGING),
+        resource_route(handle, "POST", collection, "admin"),
+        resource_route(handle, "GET", one, "read"),
+        resource_route(handle, "PUT", one, "admin"),
+        resource_route(handle, "DELETE", one, "admin"),
+    ]

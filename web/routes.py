@@ -1,0 +1,37 @@
+"""A route, the scope that it needs, and who is calling it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+Scope = Literal["write", "read", "admin"]
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    method: str
+    path: str
+    scope: Scope | None  # None: open to all
+    handler: Handler
+    parameters: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    name: str | None  # None where the service needs no key
+    scopes: frozenset[Scope]
+    rate: float | None = None
+
+    def may(self, scope: Scope) -> bool:
+        return scope in self.scopes or "admin" in self.scopes
+
+
+CALLER = web.RequestKey("caller", Caller)
+
+
+def actor_of(request: web.Request) -> str:
+    """Whom the audit trail and the log name."""
+    caller = request.get(CALLER)
+    return (caller and caller.name) or f"http {request.remote}"
