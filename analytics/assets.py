@@ -10,6 +10,7 @@ CONTENT_TYPES = {
     "index.html": "text/html; charset=utf-8",
     "page.css": "text/css; charset=utf-8",
     "page.js": "text/javascript; charset=utf-8",
+    "login.js": "text/javascript; charset=utf-8",
     "icon.svg": "image/svg+xml",
     "plotly.min.js": "text/javascript; charset=utf-8",
 }

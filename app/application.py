@@ -1,5 +1,6 @@
 """The route table, and the gate through which every request passes."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -23,6 +24,8 @@ from timebuckets.web.connections import PARSER_OPTIONS, ConnectionOptions, Conne
 from timebuckets.web.replies import add_browser_policies, as_problem, json_reply, problem_reply
 from timebuckets.web.resources import resource_route
 from timebuckets.web.routes import Route, Scope
+
+log = logging.getLogger(__name__)
 
 
 class Service:
@@ -76,10 +79,16 @@ class Service:
             reply.headers[INSTANCE_HEADER] = self._identity
             return reply
 
+        last_cause = None
+
         async def readyz(_: web.Request) -> web.Response:
+            nonlocal last_cause
             try:
                 await self._backend.store.ping()
+                last_cause = None
             except TimebucketsError as error:  # its message names the database, to anyone
+                if str(error) != last_cause:
+                    log.warning("Not ready: %s", last_cause := str(error))
                 message = "the database does not answer; the service's log has the cause"
                 raise UnavailableError(message, code=error.code) from None
             return json_reply({"status": "ok"})

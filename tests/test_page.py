@@ -6,18 +6,16 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 from support.backend import hits
-from support.processes import run
+from support.processes import run, wait_until
 
 NASTY = ["<img src=x onerror=alert(1)>", "<b>$x$</b> &amp; %{meta.tz}", "</script><!--"]
 
 
 def wait_for_totals(page, expected):
-    page.wait_for_function(
-        """expected => JSON.stringify(document.getElementById("graph").data?.map(
-            line => [line.name, line.y.reduce((a, b) => a + b, 0)]
-        )) === JSON.stringify(expected)""",
-        arg=[[name, total] for name, total in expected.items()],
-    )
+    totals = """document.getElementById("graph").data?.map(
+        line => [line.name, line.y.reduce((a, b) => a + b, 0)]
+    )"""
+    wait_until(lambda: page.evaluate(totals) == list(map(list, expected.items())))
 
 
 def enter(page, label, text):
@@ -82,3 +80,27 @@ def test_an_html_file_needs_no_network_and_shows_names_as_text(page, start_servi
     page.context.set_offline(True)
     page.goto(Path("graph.html").resolve().as_uri())
     expect(page.locator(".legendtext")).to_have_text(sorted(NASTY))
+
+
+def test_logging_in_and_out_under_a_prefix(page, start_service, cli):
+    service, blocked = start_service("--path-prefix", "/tb"), []
+    page.on("console", lambda line: "Content Security" in line.text and blocked.append(line.text))
+    service.post(hits(None))
+    key = cli("key", "create", "wall", "--scope", "read").stdout.strip()
+    page.goto(service.url)
+    enter(page, "Access key", "wrong")
+    expect(page.get_by_role("alert")).to_contain_text("unknown or revoked")
+    page.keyboard.press("Escape")
+    enter(page, "Access key", key)
+    wait_for_totals(page, {"a": 1})
+    assert page.evaluate("document.cookie + localStorage.length") == "0"
+    page.reload()
+    wait_for_totals(page, {"a": 1})
+    with page.expect_download():
+        page.get_by_label("Download plot as a PNG").dispatch_event("click")
+    page.get_by_role("button", name="Log out").click()
+    enter(page, "Access key", key)
+    wait_for_totals(page, {"a": 1})
+    cli("key", "revoke", "wall")
+    expect(page.get_by_role("dialog")).to_be_visible(timeout=30_000)
+    assert blocked == []

@@ -1,6 +1,9 @@
 // The URL holds the query, the service builds the figure, and this draws it again and again.
 
+import { fetchWithLogin } from "./login.js";
+
 const REFRESH_MS = 5000;
+const LONGEST_PAUSE_MS = 60_000;
 const MOST_SUGGESTIONS = 1000;
 const PLOT_OPTIONS = { displaylogo: false, showSendToCloud: false };
 const BROWSER_ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
@@ -67,7 +70,7 @@ async function draw() {
   const query = currentQuery();
   const began = performance.now();
   try {
-    const reply = await fetch(`v1/buckets?${query}&format=plotly`, { signal });
+    const reply = await fetchWithLogin(`v1/buckets?${query}&format=plotly`, { signal });
     const answer = await reply.json();
     showProblem(reply.ok ? null : answer);
     if (!reply.ok) element("status").textContent = "";
@@ -75,7 +78,11 @@ async function draw() {
     if (reply.ok) {
       // The same revision keeps the viewer's zoom and hidden series through a refresh.
       const layout = { ...answer.layout, uirevision: String(query) };
-      for (const trace of answer.data) trace.uid = uidOf(trace.name ?? "");
+      for (const trace of answer.data) {
+        trace.uid = uidOf(trace.name ?? "");
+        // Plotly's WebGL compiles code from text, which the content security policy forbids.
+        if (trace.type === "scattergl") trace.type = "scatter";
+      }
       await Plotly.react(graph, answer.data, layout, PLOT_OPTIONS);
       showStatus(layout.meta);
     }
@@ -84,7 +91,8 @@ async function draw() {
     showProblem({ detail: `The graph is out of date: ${error.message}. Trying again…` });
   }
   // A slow query is repeated less often, so that an open page never hogs the database.
-  if (!signal.aborted) timer = setTimeout(refresh, Math.max(REFRESH_MS, 5 * (performance.now() - began)));
+  const pause = Math.min(Math.max(REFRESH_MS, 5 * (performance.now() - began)), LONGEST_PAUSE_MS);
+  if (!signal.aborted) timer = setTimeout(refresh, pause);
 }
 
 // Plotly puts a uid into CSS selectors, so it may hold only plain characters.
@@ -102,7 +110,7 @@ function suggest(id, names) {
 
 async function loadSeries() {
   const none = { hosts: [], events: [] };
-  const series = await fetch("v1/series").then((reply) => (reply.ok ? reply.json() : none), () => none);
+  const series = await fetchWithLogin("v1/series").then((reply) => (reply.ok ? reply.json() : none), () => none);
   const asFilter = ({ name }) => name.replaceAll("*", "\\*");
   suggest("hosts", series.hosts.map(asFilter));
   suggest("events", series.events.map(asFilter));

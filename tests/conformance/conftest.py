@@ -23,3 +23,14 @@ def settle(request):
             await backend.catch_up()
 
     return settle_backend
+
+
+@pytest.fixture
+def small_chunks(monkeypatch, database):
+    """So that a few hundred events take many steps."""
+    if "://" in database:
+        names = ["odbc.bulk.ROWS_AT_ONCE", "odbc.bulk.EXPIRED_ROWS_AT_ONCE", "odbc.bulk.PAGE_ROWS"]
+        for name in names:
+            monkeypatch.setattr(f"timebuckets.sql.{name}", 23)
+    for name in ("EXPIRED_AT_ONCE", "DELETED_AT_ONCE", "PAGE_ROWS"):
+        monkeypatch.setattr(f"timebuckets.sql.duckdb.bulk.{name}", 23)

@@ -61,7 +61,8 @@ async def test_simultaneous_workers_and_duplicates(backend, queue):
     assert seen == Counter(range(60))
 
 
-async def test_retries_back_off_and_then_the_job_fails(backend, queue):
+async def test_retries_back_off_and_then_the_job_fails(backend, queue, caplog):
+    caplog.set_level("ERROR", "timebuckets")  # pytest's workers cannot pass on a lone surrogate
     job = await queue.enqueue("job", max_attempts=4, backoff=400)
 
     async def handle(job):

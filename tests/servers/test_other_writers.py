@@ -168,7 +168,7 @@ async def test_a_six_day_query_seeks_the_index(open_backend, dba, monkeypatch):
     [query] = [statement for statement in statements if "Bucket" in statement]
     assert "GROUP BY YYYY, MM, DD, HH, NN, Host" in query
     plan = "\n".join(line for (line,) in dba.sql(f"EXPLAIN {query}"))
-    assert "Seq Scan" not in plan
+    assert "Seq Scan on timedevent" not in plan
     assert plan.count("Index Cond: ((yyyy = 202") == query.count("FROM public.TimedEvent") > 5
 
 

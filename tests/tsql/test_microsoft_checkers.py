@@ -17,15 +17,18 @@ from support.twin import MSSQL, Twin
 from timebuckets import DocumentMap
 from timebuckets.cli.mapping_flags import table_mapping
 from timebuckets.core.events import Batch
+from timebuckets.keys import live_keys
 from timebuckets.reports.documents import ALERT_STATES, ALERTS, REPORTS
+from timebuckets.sql.control.copying import copy_documents
 from timebuckets.sql.control.leases import Leases
+from timebuckets.sql.control.queue import count_by_state
 from timebuckets.sql.odbc import schema, tools
 from timebuckets.sql.odbc.address import parse_address
 from timebuckets.sql.odbc.description import Column, Description
 from timebuckets.sql.odbc.dialect import batches_of
 from timebuckets.sql.odbc.foreign import ForeignTable
 from timebuckets.sql.odbc.index_script import index_script
-from timebuckets.sql.store import KeyTakenError, Receipt
+from timebuckets.sql.store import KeyTakenError, Receipt, Selection
 
 CHECKER = Path(__file__).parents[1] / "support" / "microsoft_check.py"
 TABLES = {  # the same tables on each server
@@ -114,7 +117,19 @@ async def use_everything(open_backend, dba):
             {"every": "100y", "start": "first", "end": "last", "event": "*"},
         ):
             await ask(reader, **span | query)
+    store = backend.store
+    for part in (Selection(), Selection(1_500_000_000_500_000, 1_700_000_000_500_000)):
+        await store.scan(part)
+    while await store.expire(1_600_000_200 * 10**6):
+        pass
+    await store.append_expired(
+        (await store.scan_expired(Selection())).rows, Receipt(b"1" * 16, bytes(16), "", None)
+    )
+    for reader in readers[:2]:
+        await ask(reader, **span, every="1d", stat="mean")
+        await reader.series()
     await backend.check(repair=True)
+    await backend.delete([("host", "a*"), ("to", "2021-06-01")], dry_run=False)
     await send(backend, hits(None))
     await backend.catch_up()
     await tools.drop_summaries(address)
@@ -141,17 +156,24 @@ async def use_documents_and_jobs(backend):
     await queue.retry(job.id)
     await queue.jobs(state="done", kind="job", before=9)
     await queue.prune(10**7)
+    await count_by_state(backend.store.control())
+    async with database.transaction() as transaction:
+        await live_keys(transaction)
 
 
-async def test_every_statement_passes_and_known_bad_ones_do_not(open_backend, dba, monkeypatch):
+async def test_every_statement_passes_and_known_bad_ones_do_not(
+    open_backend, dba, monkeypatch, new_server_database
+):
     twin, sent = Twin(), {}
     twin.install(monkeypatch, lambda batch, _: sent.setdefault(batch))
     monkeypatch.setattr("timebuckets.sql.odbc.store._BULK_ROWS", 0)
     await use_everything(open_backend, dba)
-    await use_documents_and_jobs(await open_backend())
+    await use_documents_and_jobs(source := await open_backend())
+    target = await open_backend(db=new_server_database("postgresql").url)
+    await copy_documents(source.store.control(), target.store.control(), "copy")
     only_printed = {name for name in MSSQL.templates if re.match("part_|add_(?!document)", name)}
     parts_of_others = {"script_preamble", "top", "limit", "hints", "ln", "now", "changed"}
-    parts_of_others |= {"output", "returning", "unless_duplicate", "schema"}
+    parts_of_others |= {"output", "returning", "schema"}
     assert set(MSSQL.templates) - twin.used == only_printed | parts_of_others
 
     printed = batches_of(

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 import sqlglot
 
-from support.backend import send
+from support.backend import hits, send
 from support.queries import assert_agrees, random_event, random_query
 from support.twin import MSSQL, Twin
 from timebuckets.core.parts import PARTS
@@ -59,7 +59,10 @@ def test_computed_columns(engine, whose):
 def copy_tables(dba, engine):
     """The summaries are PostgreSQL's own; YYYY..SS come from the T-SQL."""
     with dba.connect() as connection:
-        for name in ("public.TimedEvent", *(f"timebuckets.{table}" for table in SUMMARIES)):
+        for name in (
+            "public.TimedEvent",
+            *(f"timebuckets.{table}" for table in [*SUMMARIES, "ExpiredSummary"]),
+        ):
             cursor = connection.execute(f"SELECT * FROM {name}")
             names = [column[0] for column in cursor.description]
             rows = [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
@@ -84,6 +87,8 @@ async def test_bucket_selects_agree_with_a_naive_count(
     events = [random_event(moment, chance) for _ in range(800)]
     writer = await open_backend()
     await send(writer, events[:400])
+    await send(writer, hits("1901-01-01T00:00Z", value=1))
+    assert await writer.store.expire(-60 * 365 * 86400 * 10**6) == 1
     await writer.catch_up()
     monkeypatch.setattr(type(writer), "catch_up", lambda _: asyncio.sleep(0))
     await send(writer, events[400:])  # these stay pending

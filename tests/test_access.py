@@ -1,0 +1,194 @@
+"""Keys, scopes, the page's cookie, and requests from other sites."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+import trustme
+
+from support.backend import application, totals
+from support.processes import run, wait_until
+from timebuckets.core.resources import Request
+
+OPEN = {
+    "GET /", "GET /static/{name}", "GET /healthz", "GET /readyz", "POST /login", "DELETE /login"
+}  # fmt: skip
+WRITE = {"POST /v1/events", "POST /internal/imports/{id}", "POST /internal/imports/{id}/chunks"}
+READ = {
+    "GET /v1/buckets", "GET /v1/series", "GET /metrics", "GET /openapi.json", "GET /login",
+    "GET /v1/reports", "GET /v1/reports/{id}", "GET /v1/reports/{id}/preview",
+    "GET /v1/alerts", "GET /v1/alerts/{id}", "GET /v1/alerts/{id}/preview",
+}  # fmt: skip
+EVENT = b'{"event": "e"}'
+
+
+def bearer(key):
+    return {"Authorization": f"Bearer {key}"}
+
+
+async def new_key(backend, scope, **more):
+    body = json.dumps({"name": scope, "scopes": [scope]} | more).encode()
+    return json.loads(await backend.resource(Request("POST", "keys", body=body)))["key"]
+
+
+async def outcome(call):
+    reply = await call
+    return reply.status if reply.ok else (reply.status, (await reply.json())["code"])
+
+
+@pytest.fixture
+async def keys(backend):
+    return {scope: await new_key(backend, scope) for scope in ("write", "read", "admin")}
+
+
+@pytest.fixture
+async def guarded(aiohttp_client, backend, keys):
+    return await aiohttp_client(await application(backend))
+
+
+async def test_no_route_answers_without_its_scope(guarded, keys):
+    walked = set()
+    for route in guarded.app.router.routes():
+        name = f"{route.method.replace('HEAD', 'GET')} {route.resource.canonical}"
+        walked.add(name)
+        path = re.sub(r"{\w+}", "1", route.resource.canonical)
+        needed = "write" if name in WRITE else "read" if name in READ else "admin"
+        for scope, key in {"none": None, "unknown": "tb_" + "x" * 43, **keys}.items():
+            if scope == "unknown" and route.method != "POST":
+                continue  # each waits for a fresh look at the keys
+            reply = await guarded.request(route.method, path, headers=key and bearer(key))
+            await reply.read()
+            if name in OPEN or scope in (needed, "admin"):
+                assert reply.status not in (401, 403, 500), (name, scope)
+            else:
+                assert reply.status == (403 if scope in keys else 401), (name, scope)
+    assert walked > OPEN | WRITE | READ
+
+
+async def test_a_key_is_shown_once_stored_hashed_and_audited(guarded, backend, keys, database):
+    admin = bearer(keys["admin"])
+    reply = await guarded.post("/v1/keys", json={"name": "web", "scopes": ["write"]}, headers=admin)
+    made = await reply.json()
+    assert await outcome(guarded.post("/v1/events", data=EVENT, headers=bearer(made["key"]))) == 200
+    assert await outcome(guarded.delete(f"/v1/keys/{made['id']}", headers=admin)) == 204
+    refused = guarded.post("/v1/events", data=EVENT, headers=bearer(made["key"]))
+    assert await outcome(refused) == (401, "unauthorized")
+    assert await totals(backend) == {"-": 1}
+    trail = await backend.database.audit(made["id"])
+    assert [entry.actor for entry in trail] == ["Keys-3 (admin)"] * 2
+    for path in ("/v1/keys", f"/v1/keys/{made['id']}", "/v1/audit"):
+        assert not re.search("tb_|digest", await (await guarded.get(path, headers=admin)).text())
+    stored = b"".join(path.read_bytes() for path in Path().glob("*.duckdb*"))
+    assert b"web" in stored
+    assert made["key"].encode() not in stored
+
+
+async def test_revoking_the_last_key_does_not_open_the_service(http):
+    made = await (await http.post("/v1/keys", json={"name": "a", "scopes": ["admin"]})).json()
+    assert await outcome(http.get("/v1/series")) == (401, "unauthorized")
+    assert await outcome(http.delete(f"/v1/keys/{made['id']}", headers=bearer(made["key"]))) == 204
+    assert await outcome(http.get("/v1/series")) == (401, "unauthorized")
+
+
+@pytest.mark.parametrize(
+    ("headers", "expected"),
+    [
+        ({}, 200),
+        ({"Host": "localhost:1", "Origin": "http://localhost:1"}, 200),
+        ({"Host": "[::1]:8080"}, 200),
+        ({"Host": "evil.example"}, (403, "foreign_host")),
+        ({"Host": "localhost.evil.example"}, (403, "foreign_host")),
+        ({"Host": "127.0.0.1.evil.example"}, (403, "foreign_host")),
+        ({"Origin": "https://evil.example"}, (403, "foreign_origin")),
+        ({"Origin": "null"}, (403, "foreign_origin")),
+        ({"Host": "localhost:1", "Origin": "http://localhost:2"}, (403, "foreign_origin")),
+        ({"Sec-Fetch-Site": "same-site"}, (403, "foreign_origin")),
+    ],
+)
+async def test_without_keys_other_sites_are_refused(http, backend, headers, expected):
+    assert await outcome(http.post("/v1/events", data=EVENT, headers=headers)) == expected
+    assert await outcome(http.get("/v1/series", headers=headers)) == expected
+    assert await totals(backend) == ({"-": 1} if expected == 200 else {})
+
+
+async def test_the_cookie_works_only_from_the_page(guarded, keys):
+    assert await outcome(guarded.post("/login", json={"key": "x"})) == (401, "unauthorized")
+    assert await outcome(guarded.post("/login", json={"key": keys["write"]})) == (403, "forbidden")
+    other, own = {"Origin": "https://evil.example"}, {"Sec-Fetch-Site": "same-origin"}
+    login = {"key": keys["admin"]}
+    assert await outcome(guarded.post("/login", json=login, headers=other)) == (
+        403,
+        "foreign_origin",
+    )
+    cookie = (await guarded.post("/login", json=login)).cookies["timebuckets"]
+    assert (cookie["httponly"], cookie["samesite"]) == (True, "Strict")
+    assert await outcome(guarded.get("/v1/series")) == 200
+    assert await outcome(guarded.post("/v1/events", data=EVENT, headers=own)) == 200
+    for headers in (other, {"Sec-Fetch-Site": "same-site"}, {}):
+        refused = guarded.post("/v1/events", data=EVENT, headers=headers)
+        assert await outcome(refused) == (403, "foreign_origin")
+    await guarded.delete("/login")
+    assert await outcome(guarded.get("/v1/series")) == (401, "unauthorized")
+    assert await outcome(guarded.get("/v1/series", headers=bearer(cookie.value))) == (
+        401,
+        "unauthorized",
+    )
+
+
+async def test_a_rate_holds_for_its_key_alone(guarded, backend, keys):
+    slow = bearer(await new_key(backend, "write", name="slow", rate=0.01))
+    assert await outcome(guarded.post("/v1/events", data=EVENT, headers=slow)) == 200
+    reply = await guarded.post("/v1/events", data=EVENT, headers=slow)
+    assert (reply.status, reply.headers["Retry-After"]) == (429, "1")
+    assert "key_rate" in await reply.text()
+    assert (
+        await outcome(guarded.post("/v1/events", data=EVENT, headers=bearer(keys["write"]))) == 200
+    )
+
+
+async def test_pages_have_a_content_security_policy(http):
+    assert "script-src 'self';" in (await http.get("/")).headers["Content-Security-Policy"]
+    graph = await http.get("/v1/buckets?format=html")
+    assert "sandbox allow-scripts" in graph.headers["Content-Security-Policy"]
+
+
+def test_off_loopback_a_key_lets_it_start(start_service, cli):
+    key = cli("key", "create", "web", "--scope", "write").stdout.strip()
+    service = start_service(listen="0.0.0.0:0")
+    assert service.request("/v1/events", EVENT)[0] == 401
+    assert "--key" in cli("send", "hit", "--db", service.url, status=1).output
+    cli("send", "hit", "--db", service.url, "--key", key)
+    cli("key", "revoke", "web")
+    assert service.request("/v1/events", EVENT, bearer(key))[0] == 401
+    service.stop()
+    assert run("serve", "--listen", "0.0.0.0:0").returncode == 2
+
+
+def test_keys_made_and_revoked_by_another_process(
+    start_service, cli, new_server_database, monkeypatch
+):
+    monkeypatch.setenv("TIMEBUCKETS_DB", new_server_database("postgresql").url)
+    service = start_service()
+    key = cli("key", "create", "web", "--scope", "read").stdout.strip()
+    wait_until(lambda: service.request("/v1/series")[0] == 401)
+    assert service.request("/v1/series", headers=bearer(key))[0] == 200
+    cli("key", "revoke", "web")
+    wait_until(lambda: service.request("/v1/series", headers=bearer(key))[0] == 401)
+
+
+def test_tls_under_a_prefix(start_service, cli, monkeypatch):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path("authority.pem")
+    certificate = authority.issue_cert("127.0.0.1")
+    certificate.cert_chain_pems[0].write_to_path("cert.pem")
+    certificate.private_key_pem.write_to_path("key.pem")
+    assert "--tls-key" in run("serve", "--tls-cert", "cert.pem").stderr
+    url = start_service(
+        "--tls-cert", "cert.pem", "--tls-key", "key.pem", "--path-prefix", "/tb/"
+    ).url
+    assert re.fullmatch(r"https://127.0.0.1:\d+/tb", url)
+    cli("send", "hit")
+    assert "SSL_CERT_FILE" in run("send", "hit", "--db", url).stderr
+    monkeypatch.setenv("SSL_CERT_FILE", "authority.pem")
+    assert run("query", "--every", "all", "--db", url).stdout.split()[-1] == "1"
