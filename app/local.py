@@ -96,7 +96,9 @@ class LocalBackend:
     async def delete(
         self, parameters: Pairs, *, dry_run: bool, actor: str = "command line"
     ) -> Deletion:
-        return await deletion.delete(self.store, parameters, actor, dry_run=dry_run)
+        deleted = await deletion.delete(self.store, parameters, actor, dry_run=dry_run)
+        self.intake.batcher.look_again_at_series()
+        return deleted
 
     async def backup(self, path: Path) -> None:
         await self.store.backup(path)

@@ -82,6 +82,9 @@ class Batcher:
         if not known.issuperset(series) and len(known.union(series)) > self._most_series:
             raise too_many_series(self._most_series)
 
+    def look_again_at_series(self) -> None:
+        self._next_look = 0
+
     async def drain(self) -> None:
         if self._worker is not None:
             await self._worker

@@ -42,7 +42,7 @@ def open_connections(service):
 
 
 def test_slow_and_idle_clients_are_let_go(start_service, connect):
-    service = start_service("--client-timeout", 1, "--idle-timeout", 1)
+    service = start_service("--client-timeout", 1, "--idle-timeout", 3)
     stalled = [connect(service, sent) for sent in (b"", HEAD, HEAD + b"Content-Length: 9\r\n\r\n{")]
     idle = connect(service, b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
     assert service.post({"event": "e"}) == 200

@@ -82,11 +82,11 @@ def test_an_html_file_needs_no_network_and_shows_names_as_text(page, start_servi
     expect(page.locator(".legendtext")).to_have_text(sorted(NASTY))
 
 
-def test_logging_in_and_out_under_a_prefix(page, start_service, cli):
+def test_logging_in_and_out_under_a_prefix(page, start_service):
     service, blocked = start_service("--path-prefix", "/tb"), []
     page.on("console", lambda line: "Content Security" in line.text and blocked.append(line.text))
     service.post(hits(None))
-    key = cli("key", "create", "wall", "--scope", "read").stdout.strip()
+    key = run("key", "create", "wall", "--scope", "read").stdout.strip()
     page.goto(service.url)
     enter(page, "Access key", "wrong")
     expect(page.get_by_role("alert")).to_contain_text("unknown or revoked")
@@ -101,6 +101,6 @@ def test_logging_in_and_out_under_a_prefix(page, start_service, cli):
     page.get_by_role("button", name="Log out").click()
     enter(page, "Access key", key)
     wait_for_totals(page, {"a": 1})
-    cli("key", "revoke", "wall")
+    run("key", "revoke", "wall")
     expect(page.get_by_role("dialog")).to_be_visible(timeout=30_000)
     assert blocked == []

@@ -20,7 +20,12 @@ async def pages(
     link: Link, table: str, key: str, columns: Sequence[str], size: int
 ) -> AsyncIterator[Rows]:
     """All rows in order of their key, which follows the columns."""
-    fields = {"table": table, "columns": ", ".join([*columns, key]), "order": key, "take": size}
+    fields = {
+        "table": table,
+        "columns": ", ".join([*columns, f"{key} AS PageKey"]),
+        "order": key,
+        "take": size,
+    }
     rows = await run(link, "select_rows", condition="1 = 1", **fields)
     while rows:
         yield rows

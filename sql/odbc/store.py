@@ -155,7 +155,9 @@ class ServerStore(_Reading):
         except ContentionError:
             return True  # another process is at it
         self._compacted += rows
-        if not has_more and self._compacted >= _BULK_ROWS:
+        if self._compacted >= _BULK_ROWS and not (
+            has_more and await transact("upkeep", "begin_read", summaries.has_work)
+        ):
             self._compacted = 0
             await transact("upkeep", None, partial(schema.run_script, name="tidy_summaries"))
         return has_more or has_expired_keys

@@ -56,7 +56,7 @@ async def test_there_and_back_with_an_interruption(open_backend):
             await assert_agrees(target, events, on_quarter_hours("Europe/Berlin", MOMENT, chance))
             recent = {"from": MOMENT.isoformat(), "to": "2024-10-28T00:00+00:00"}
             await assert_agrees(target, events, random_query("UTC", MOMENT, chance) | recent)
-        assert not (await target.check(repair=False)).differences
+        assert not (await target.check(repair=False)).mismatches
         await target.database.migrate("shop", [ORDERS])
         assert await load(target.database, order.id) == order
         assert len(await target.database.audit("P-1")) == 1

@@ -30,7 +30,7 @@ async def test_old_graphs_stay_exact_through_expiry_and_repair(backend, settle):
         for _ in range(12):
             await assert_agrees(backend, events, on_quarter_hours("Europe/Berlin", MOMENT, chance))
         await expire(backend, MOMENT)
-        assert not (await backend.check(repair=not is_repaired)).differences
+        assert not (await backend.check(repair=not is_repaired)).mismatches
     assert sorted(await scanned(backend)) == sorted(
         e["time"] for e in events if e["time"] >= MOMENT
     )
@@ -108,7 +108,7 @@ async def test_deleting_spans_and_hosts(backend, settle):
             await assert_agrees(backend, events, on_quarter_hours("UTC", MOMENT, chance))
         await settle(backend)
     await backend.catch_up()
-    assert not (await backend.check(repair=False)).differences
+    assert not (await backend.check(repair=False)).mismatches
     assert [each.name for each in (await backend.store.series(9)).hosts] == ["A", "a", "fe%", "é😀"]
     assert [entry.action for entry in await backend.database.audit("Events")] == ["delete"] * 2
 

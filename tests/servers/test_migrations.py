@@ -106,6 +106,11 @@ def test_the_privileges_in_the_manual_are_enough(cli, dba, start_service):
     assert "rebuilt" in cli("check", "--repair", "--db", urls["service"]).output
     assert "agree with 2 events" in cli("check", "--db", urls["reader"]).output
     assert "permission denied" in cli("send", "e", "--db", urls["reader"], status=1).output
+    service.stop()
+    service = start_service("--db", urls["service"], "--retention", "1d")
+    wait_until(lambda: dba.sql("SELECT count(*) FROM TimedEvent") == [(0,)])
+    assert "Deleted 1 event" in cli("delete", "--host", "a", "--db", urls["service"]).output
+    assert service.totals() == {"-": 1}
 
 
 @only_postgresql
