@@ -1,5 +1,6 @@
 """The service as a process on loopback, and ways to load and time it."""
 
+import copy
 import http.client
 import json
 import re
@@ -33,9 +34,20 @@ def timed_command(*arguments: object) -> float:
 class Service:
     def __init__(self, process: subprocess.Popen[str]) -> None:
         assert process.stdout
-        self._pid = process.pid
+        self.pid = process.pid
         self.url = process.stdout.readline().split()[-1]
-        self._connection = http.client.HTTPConnection(self.url.removeprefix("http://"))
+        self.port = int(self.url.rpartition(":")[2])
+        self._connection = http.client.HTTPConnection("127.0.0.1", self.port)
+
+    def another_client(self) -> "Service":
+        other = copy.copy(self)
+        other._connection = http.client.HTTPConnection("127.0.0.1", self.port)
+        return other
+
+    def metric(self, name: str) -> float:
+        self._connection.request("GET", "/metrics")
+        text = self._connection.getresponse().read().decode()
+        return float(re.findall(rf"^{re.escape(name)} (\S+)", text, re.M)[0])
 
     def get(self, query: dict[str, str]) -> bytes:
         self._connection.request("GET", f"/v1/buckets?{urlencode(query)}")
@@ -61,6 +73,7 @@ class Service:
         """Fails unless every request was accepted, and every acknowledged event is stored."""
         everything = {"from": "first", "to": "last", "every": "all", "by": "none"}
         before = self.count(everything)
+        self._connection.close()  # or the service would, as idle
         (folder / "body.ndjson").write_text("".join(json.dumps(each) + "\n" for each in events))
         (folder / "post.lua").write_text(_WRK_SCRIPT)
         load = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "30s", "-s", "post.lua"]
@@ -74,13 +87,15 @@ class Service:
         return float(re.findall(r"Requests/sec:\s+(\S+)", output)[0])
 
     def report_memory(self) -> None:
-        [peak] = re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{self._pid}/status").read_text())
+        [peak] = re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{self.pid}/status").read_text())
         report("the service's peak memory", f"{int(peak) / 1024:,.0f} MiB")
 
 
 @contextmanager
-def serving(db: object, *flags: str) -> Iterator[Service]:
-    command = [*COMMAND, "serve", "--db", str(db), "--listen", "127.0.0.1:0", *flags]
+def serving(db: object, *flags: str, memory_cap: int | None = None) -> Iterator[Service]:
+    capped = ["prlimit", f"--data={memory_cap}"] if memory_cap else []
+    flags += ("--log-level", "warning")
+    command = [*capped, *COMMAND, "serve", "--db", str(db), "--listen", "127.0.0.1:0", *flags]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield Service(process)

@@ -1,0 +1,48 @@
+"""Full load for ten minutes: uv run python bench/soak.py [MINUTES]
+
+Needs Linux and wrk. docs/performance.md has the method and the current figures.
+"""
+
+import statistics
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from harness import report, serving
+from workloads import BATCH
+
+GRAPH = {"from": "2024-05-17", "to": "2024-05-18", "every": "15m", "format": "plotly"}
+
+
+def soak(folder: Path, minutes: int) -> None:
+    with (
+        serving(folder / "soak.duckdb", memory_cap=2 * 2**30) as service,
+        ThreadPoolExecutor(1) as thread,
+    ):
+        load = thread.submit(service.requests_per_second, folder, BATCH, 32, 60 * minutes + 3)
+        viewer, rates = service.another_client(), []
+        time.sleep(1)
+        for minute in range(1, minutes + 1):
+            began, before = time.monotonic(), viewer.metric("timebuckets_events_accepted_total")
+            graphs = []
+            while time.monotonic() < began + 59.9:
+                graphs.append(viewer.median_ms(GRAPH, 1))
+                time.sleep(max(0, min(1, began + 60 - time.monotonic())))
+            events = viewer.metric("timebuckets_events_accepted_total") - before
+            rates.append(events / (time.monotonic() - began))
+            memory = viewer.metric("process_resident_memory_bytes") / 2**20
+            graph = statistics.median(graphs)
+            report(
+                f"minute {minute}",
+                f"{rates[-1]:,.0f} events/s; {memory:.0f} MiB; a graph in {graph:.0f} ms",
+            )
+        load.result()
+        report("the last minute against the second", f"{rates[-1] / rates[1] - 1:+.1%}")
+        service.report_memory()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        soak(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 10)
