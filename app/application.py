@@ -114,6 +114,8 @@ class Service:
                 problem = as_problem(error, request)
                 self.metrics.note_refusal(problem, request)
                 reply = problem_reply(problem)
+                # Or this frame and the error hold each other, and the body, until a collection.
+                error.__traceback__ = None
             add_browser_policies(reply)
             return reply
 

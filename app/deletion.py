@@ -1,10 +1,11 @@
 """Deleting a span, a host or an event."""
 
+from contextlib import suppress
 from functools import partial
 
 from timebuckets.core import clock
 from timebuckets.core.backend import Deletion
-from timebuckets.core.errors import InvalidInputError, bad_parameter
+from timebuckets.core.errors import InvalidInputError, TimebucketsError, bad_parameter
 from timebuckets.core.events import ALL_TIME
 from timebuckets.core.parameters import Pairs, Parameters
 from timebuckets.core.query import parse_query
@@ -47,6 +48,11 @@ async def delete(store: EventStore, parameters: Pairs, actor: str, *, dry_run: b
         "events": found.events,
     } | {name: Parameters(parameters).many(name) for name in ("host", "event")}
     # First, so that a deletion that is cut short is on record too.
-    record = partial(audit.record, actor=actor, action="delete", document=entry, related=["Events"])
-    await transact(store.control(), "documents", record)
-    return Deletion(await store.delete(selection), found.hosts)
+    record = partial(audit.record, actor=actor, document=entry, related=["Events"])
+    await transact(store.control(), "documents", partial(record, action="delete"))
+    try:
+        return Deletion(await store.delete(selection), found.hosts)
+    except TimebucketsError:
+        with suppress(TimebucketsError):
+            await transact(store.control(), "documents", partial(record, action="failed"))
+        raise

@@ -25,6 +25,7 @@ class Metrics:
         self._backend = backend
         self._registry = prometheus.CollectorRegistry()
         self._next_log: dict[str, float] = {}
+        prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
         prometheus.ProcessCollector(registry=self._registry)
         accepted = self.counter("events_accepted", "Events committed.")
         skipped = self.counter("events_skipped", "Bad events left out under on_error=skip.")

@@ -10,9 +10,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from timebuckets.backends import find_service, is_service_url, opened
-from timebuckets.core.errors import ConflictError, StoreError, bad_parameter
+from timebuckets.core.errors import ConflictError, StoreError, bad_parameter, quote
 from timebuckets.scratch import scratch_beside
 from timebuckets.settings import Settings
+from timebuckets.sql.control.copying import migrated_applications
 from timebuckets.sql.copying import Copy, CopyReport
 from timebuckets.sql.store import Access, EventStore, Selection, StoreOptions
 from timebuckets.sql.stores import locate, open_store, shown
@@ -90,6 +91,9 @@ async def restore(settings: Settings, file: Path, *, force: bool) -> tuple[int, 
     try:
         await _events_in(file, "read", settings)
     except StoreError as error:
+        if error.code in ("not_a_database", "database_missing"):
+            message = f"{file} is not a backup; name a file that timebuckets backup wrote"
+            raise StoreError(message, code=error.code) from None
         if error.code != "migration_needed":  # its copy is upgraded below
             raise
     if path.exists():
@@ -134,4 +138,9 @@ async def copy(
             origin = str(snapshot)
             warn("The source's service is running. What it stores from now on is not copied.")
         source = await open_one(origin, "read")
+        if names := await migrated_applications(source.control()):
+            warn(
+                f"If migrations of {', '.join(map(quote, names))} made tables or indexes in SQL, "
+                "make those again yourself: only their documents are copied."
+            )
         return await Copy(source, await open_one(to, "write"), name, on_progress).run()

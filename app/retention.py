@@ -39,7 +39,8 @@ async def keep_expiring(
             total += count
             await asyncio.sleep(_PAUSE_SECONDS)
         if total:
-            log.info("Expired %d events from before %s", total, clock.format_instant(before))
+            since = clock.format_instant(before)
+            log.info("Expired events", extra={"events": total, "before": since})
 
     queue = backend.database.queue
     while True:

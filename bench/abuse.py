@@ -16,7 +16,7 @@ from itertools import chain, repeat
 from pathlib import Path
 
 import aiohttp
-from harness import Service, report, serving
+from harness import Service, peak_memory, report, serving
 
 MEMORY_CAP = 2 * 2**30
 POST = b"POST /v1/events HTTP/1.1\r\nHost: localhost\r\n"
@@ -72,7 +72,8 @@ def abuses(service: Service) -> dict[str, Callable[[], Awaitable[list[Outcome]]]
     declared, chunked = b"Content-Length: 1073741824\r\n\r\n", b"Transfer-Encoding: chunked\r\n\r\n"
     chunk = b"100000\r\n" + MEBIBYTE + b"\r\n"
     stalls = (b"", POST, POST + b"Content-Length: 100\r\n\r\n[")
-    century = b"GET /v1/buckets?from=now-100y&every=1s&tz=Europe/Berlin HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    century = b"GET /v1/buckets?from=now-100y&every=1s&tz=Europe/Berlin HTTP/1.1\r\n"
+    century += b"Host: localhost\r\n\r\n"
     return {
         "a gzip bomb of 2 GiB": together(1, lambda _: bomb),
         "JSON nested 15 million deep": together(1, lambda _: nested),
@@ -80,7 +81,7 @@ def abuses(service: Service) -> dict[str, Callable[[], Awaitable[list[Outcome]]]
         "the same, chunked": together(1, lambda _: chain([POST + chunked], repeat(chunk, 1024))),
         "`every=1s` over 100 years": together(1, lambda _: [century]),
         "2,000 stalled connections": together(2000, lambda n: [stalls[n % 3]]),
-        "20 gzip bombs at once": together(20, lambda _: bomb),
+        "100 gzip bombs at once": together(100, lambda _: bomb),
         "500,000 invented hosts": invent_hosts,
     }
 
@@ -110,10 +111,9 @@ async def main(service: Service) -> None:
     acknowledged = 0
     for name, abuse in abuses(service).items():
         figures, good = await beside_a_good_sender(service, abuse)
-        report(name, figures)
+        report(name, f"{figures} | {peak_memory(service.pid) / 2**20:,.0f} MiB")
         acknowledged += good
     assert service.count({"host": "good", "every": "all"}) == acknowledged
-    service.report_memory()
 
 
 if __name__ == "__main__":

@@ -7,9 +7,10 @@ import re
 import statistics
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -87,16 +88,28 @@ class Service:
         return float(re.findall(r"Requests/sec:\s+(\S+)", output)[0])
 
     def report_memory(self) -> None:
-        [peak] = re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{self.pid}/status").read_text())
-        report("the service's peak memory", f"{int(peak) / 1024:,.0f} MiB")
+        report("the service's peak memory", f"{peak_memory(self.pid) / 2**20:,.0f} MiB")
+
+
+def peak_memory(pid: int) -> int:
+    return int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024
+
+
+def _kill_above(process: subprocess.Popen[str], cap: int) -> None:
+    """As a container's limit would. An rlimit counts address space that is merely reserved."""
+    with suppress(OSError, IndexError):
+        while peak_memory(process.pid) <= cap:
+            time.sleep(0.1)
+        process.kill()
 
 
 @contextmanager
 def serving(db: object, *flags: str, memory_cap: int | None = None) -> Iterator[Service]:
-    capped = ["prlimit", f"--data={memory_cap}"] if memory_cap else []
     flags += ("--log-level", "warning")
-    command = [*capped, *COMMAND, "serve", "--db", str(db), "--listen", "127.0.0.1:0", *flags]
+    command = [*COMMAND, "serve", "--db", str(db), "--listen", "127.0.0.1:0", *flags]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        if memory_cap:
+            threading.Thread(target=_kill_above, args=(process, memory_cap), daemon=True).start()
         try:
             yield Service(process)
         finally:

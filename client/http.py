@@ -170,10 +170,10 @@ class HttpBackend:
                     return
                 answer = await reply.read()
         except aiohttp.ClientSSLError as error:
-            message = (
-                f"no secure connection to {shown} could be made ({error.__cause__}); for a private "
-                "authority, name its certificate in SSL_CERT_FILE"
-            )
+            remedy = "check http:// against https://"
+            if isinstance(error, aiohttp.ClientConnectorCertificateError):
+                remedy = "for a private authority, name its certificate in SSL_CERT_FILE"
+            message = f"no secure connection to {shown} could be made ({error.__cause__}); {remedy}"
             raise TimebucketsError(message, code="tls_failed") from error
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             message = f"cannot reach {shown}; start it with timebuckets serve, or check --db"

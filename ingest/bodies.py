@@ -56,7 +56,7 @@ def unpack(body: bytes, codec: str, limit: int, reservation: Reservation) -> byt
     unpacked = io.BytesIO()
     try:
         stream = pa.CompressedInputStream(pa.BufferReader(body), codec)
-        while piece := stream.read(_UNPACK_STEP):
+        while piece := stream.read_buffer(_UNPACK_STEP):  # read() leaks its buffer if it fails
             unpacked.write(piece)
             check_size(unpacked.tell(), limit)
             reservation.grow_to(unpacked.tell())

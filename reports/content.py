@@ -12,6 +12,7 @@ from timebuckets.analytics import figures, tables
 from timebuckets.analytics.labels import bucket_labels
 from timebuckets.analytics.queries import Queries
 from timebuckets.core import clock
+from timebuckets.core.errors import InvalidInputError
 from timebuckets.core.events import EARLIEST_TIME
 from timebuckets.core.query import Query, parse_query
 from timebuckets.core.result import Result
@@ -71,10 +72,14 @@ async def _section(
         whole = every_series | {"every": "all", "fill": "zero"}
         totals = await ask(as_pairs(whole | _between(span.start, span.end)), _totals)
         since = start_of_period_before(span.start, span.end, result.query.calendar)
-        has_past = span.start > EARLIEST_TIME
-        before = (
-            await ask(as_pairs(whole | _between(since, span.start)), _totals) if has_past else {}
-        )
+        before: dict[Any, float | None] | None = {}
+        if span.start > EARLIEST_TIME:
+            try:
+                before = await ask(as_pairs(whole | _between(since, span.start)), _totals)
+            except InvalidInputError as error:
+                if error.code != "detail_expired":
+                    raise
+                before = None  # not known, which is not zero
         rows = await asyncio.to_thread(_rows, result, totals, before)
     description = result.description()
     caption = f"{_short(description['from'])} to {_short(description['to'])} ({description['tz']})"
@@ -103,7 +108,7 @@ def _totals(result: Result) -> dict[tuple[str | None, ...], float | None]:
 
 
 def _rows(
-    result: Result, totals: dict[Any, float | None], before: dict[Any, float | None]
+    result: Result, totals: dict[Any, float | None], before: dict[Any, float | None] | None
 ) -> list[Row]:
     nothing = 0 if result.query.stat.is_zero_when_empty else None
     rows = {
@@ -117,10 +122,10 @@ def _rows(
         place = [labels[name][cells.bucket[cell]].as_py() for name in labels]
         when = " ".join(f"{part:02}:00" if isinstance(part, int) else part for part in place)
         row.peak_at = None if row.peak is None else when
-    for key in before:  # a host that has gone quiet is news too
+    for key in before or ():  # a host that has gone quiet is news too
         rows.setdefault(key, Row(dict(zip(result.query.by, key, strict=True)), nothing))
     for key, row in rows.items():
-        row.before = before.get(key, nothing)
+        row.before = None if before is None else before.get(key, nothing)
     return sorted(rows.values(), key=lambda row: (row.total is None, -(row.total or 0)))
 
 

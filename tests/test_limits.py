@@ -1,12 +1,16 @@
 """Each limit refuses what passes it, names its setting, and leaves other senders alone."""
 
 import asyncio
+import gc
+import gzip
 import json
 import socket
+import tracemalloc
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 
+import aiohttp
 import pytest
 
 from support.backend import totals
@@ -132,3 +136,28 @@ async def test_queries_past_the_waiting_room_are_refused(open_http, monkeypatch)
     assert (await http.post("/v1/events", json={"event": "e"})).status == 200
     may_go_on.set()
     assert sorted(reply.status for reply in await asyncio.gather(*calls)) == [200, 200, 503]
+
+
+@pytest.mark.parametrize(
+    ("body", "coding"),
+    [
+        (gzip.compress(bytes(2**23)), "gzip"),
+        (b"[" * 2**21, ""),
+        (b"x" * 2**21, ""),
+        (bytes(2**21), "zstd"),
+    ],
+    ids=["bomb", "nested", "no JSON", "no zstd"],
+)
+async def test_a_refused_body_is_freed_at_once(open_http, body, coding):
+    http, _ = await open_http(max_request_bytes=2**22)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        for _ in range(10):
+            headers = {"Content-Encoding": coding}
+            reply = await http.post("/v1/events", data=aiohttp.BytesPayload(body), headers=headers)
+            assert reply.status in (400, 413)
+        assert tracemalloc.get_traced_memory()[0] < 2**23
+    finally:
+        tracemalloc.stop()
+        gc.enable()

@@ -192,7 +192,7 @@ class _Connection(web.RequestHandler):
             return super().handle_error(request, status, exc, message)
         error = InvalidInputError(
             f"this is not valid HTTP ({type(exc).__name__}); check http:// against https://, "
-            "and that no header is over 8 KB",
+            f"and that no header is over 8 KB, nor the URL over {LONGEST_URL // 1024} KiB",
             code="invalid_http",
         )
         self._connections.on_refusal(error)

@@ -67,7 +67,9 @@ def as_problem(error: Exception, request: web.Request) -> TimebucketsError:
     if isinstance(error, web.HTTPMethodNotAllowed):
         return _WrongMethodError(request, error.headers["Allow"])
     if isinstance(error, web.HTTPNotFound):
-        return NotFoundError(f"there is nothing at {quote(request.path)}; see /openapi.json")
+        return NotFoundError(
+            f"there is nothing at {quote(request.path)}; openapi.json has the routes"
+        )
     if isinstance(error, web.RequestPayloadError):
         message = f"the body did not arrive whole ({error}); send the request again"
         return InvalidInputError(message, code="invalid_body")

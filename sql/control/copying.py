@@ -55,6 +55,11 @@ async def has_documents(control: Control) -> bool:
         return bool(changes[0][0] or await _steps(link))
 
 
+async def migrated_applications(control: Control) -> list[str]:
+    async with control.begin("documents") as link:
+        return sorted({step[0] for step in await _steps(link) if not step[0].startswith(_MARK)})
+
+
 async def copy_documents(source: Control, target: Control, copy_id: str) -> int:
     """Says how many documents the source has. Does nothing if this copy has been made before."""
     async with source.begin("documents") as origin, target.begin("documents") as link:

@@ -18,6 +18,7 @@ from playwright.sync_api import expect
 from support.backend import hits, pairs, send
 from support.processes import run, wait_until
 from support.receivers import Mailbox
+from support.removal import expire
 from timebuckets.reports import background
 from timebuckets.reports.work import Run
 
@@ -263,3 +264,14 @@ async def test_a_webhook_that_hangs_holds_up_nothing_else(open_office):
         await office.http.post(f"/v1/reports/{other['id']}/run")
         async with background.running(office.backend.database, office.work):
             await asyncio.to_thread(wait_until, lambda: list(Path().glob("archive/*.html")), 25)
+
+
+async def test_an_expired_period_before_is_left_empty(office):
+    await send(office.backend, hits("2024-03-20T00:00Z", "2024-03-27T00:00Z", tags={"t": 1}))
+    await expire(office.backend, datetime(2024, 3, 21, tzinfo=UTC))
+    week = {"from": "2024-03-25", "to": "2024-04-01", "by": "tag.t"}
+    await office.create("reports", **REPORT | {"queries": [week]}, destinations=["webhook:chat"])
+    await office.http.post("/v1/reports/Reports-1/run")
+    await office.drain()
+    [row] = json.loads(office.hooks[0][1])["report"]["queries"][0]["series"]
+    assert (row["total"], row["before"]) == (1, None)
