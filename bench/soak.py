@@ -41,6 +41,14 @@ def soak(folder: Path, minutes: int) -> None:
         load.result()
         report("the last minute against the second", f"{rates[-1] / rates[1] - 1:+.1%}")
         service.report_memory()
+        # A shared machine's own speed drifts, which taking turns cancels out.
+        with serving(folder / "new.duckdb") as new:
+            turns = [
+                [each.requests_per_second(folder, BATCH, 32, 10) for each in (service, new)]
+                for _ in range(5)
+            ]
+        ratio = statistics.median(old / fresh for old, fresh in turns)
+        report("this store against a new one, in turns", f"{ratio - 1:+.1%}")
 
 
 if __name__ == "__main__":
