@@ -7,14 +7,14 @@ from aiohttp import web
 
 from timebuckets.core.errors import InvalidInputError
 from timebuckets.core.events import SeriesKey
+from timebuckets.ingest.batcher import too_many_series
 from timebuckets.ingest.routes import read_into_buffer
 from timebuckets.local import LocalBackend
 from timebuckets.scratch import scratch_beside
 from timebuckets.web.replies import json_reply
 from timebuckets.web.routes import Route, actor_of
 
-_LONGEST_SERIES_LIST = 64 * 2**20
-_SERIES = msgspec.json.Decoder(list[SeriesKey])
+_SERIES = msgspec.json.Decoder(set[SeriesKey])
 
 
 def _malformed(cause: object) -> InvalidInputError:
@@ -27,7 +27,11 @@ def routes(backend: LocalBackend) -> list[Route]:
 
     async def begin_import(request: web.Request) -> web.Response:
         with intake.reserve() as reservation:
-            body = await read_into_buffer(request, _LONGEST_SERIES_LIST, reservation)
+            body = await read_into_buffer(request, intake.options.max_request_bytes, reservation)
+            most = intake.options.max_series
+            # Decoded, a list takes twenty times its size. A name may hold a bracket too.
+            if await asyncio.to_thread(body.count, b"[") > 3 * max(most, 100_000):
+                raise too_many_series(most)
             try:
                 series = await asyncio.to_thread(_SERIES.decode, body)
             except (msgspec.DecodeError, UnicodeDecodeError) as error:

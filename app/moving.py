@@ -23,7 +23,8 @@ def _log_of(database: Path) -> Path:
     return database.with_name(f"{database.name}.wal")
 
 
-def _put_in_place(finished: Path, path: Path) -> None:
+def _put_in_place(finished: Path, path: Path, mode_of: Path) -> None:
+    finished.chmod(mode_of.stat().st_mode if mode_of.exists() else 0o600)
     with finished.open("r+b") as file:
         os.fsync(file.fileno())
     finished.replace(path)
@@ -75,7 +76,7 @@ async def backup(settings: Settings, path: Path, *, force: bool) -> int:
             await backend.backup(snapshot := folder / "backup.duckdb")
         events = await _events_in(snapshot, "read", settings)
         _log_of(path).unlink(missing_ok=True)
-        await asyncio.to_thread(_put_in_place, snapshot, path)
+        await asyncio.to_thread(_put_in_place, snapshot, path, path)
     return events
 
 
@@ -109,7 +110,7 @@ async def restore(settings: Settings, file: Path, *, force: bool) -> tuple[int, 
         for old, new in ((_log_of(path), _log_of(kept)), (path, kept)):
             with suppress(FileNotFoundError):
                 old.rename(new)
-        await asyncio.to_thread(_put_in_place, restored, path)
+        await asyncio.to_thread(_put_in_place, restored, path, kept)
     return events, kept if kept.exists() else None
 
 

@@ -1,6 +1,7 @@
 """backup, restore, copy, delete and retention, as commands."""
 
 import json
+import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -92,3 +93,19 @@ def test_retention_runs_from_the_queue_and_delete_goes_through_the_service(start
 def test_a_doubtful_retention_is_refused(retention):
     refused = run("serve", "--retention", retention)
     assert (refused.returncode, "such as 90d" in refused.stderr) == (2, True)
+
+
+def test_an_outdated_copy_is_not_passed_off_as_current(cli):
+    cli("key", "create", "old", "--scope", "admin")
+    cli("copy", "--to", "new.duckdb")
+    cli("key", "revoke", "old")
+    assert "have changed" in cli("copy", "--to", "new.duckdb", status=1).output
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX modes")
+def test_a_backup_is_private_and_a_restore_keeps_the_mode(cli, database):
+    cli("send", "hit")
+    Path(database).chmod(0o640)
+    cli("backup", "b.duckdb")
+    cli("restore", "b.duckdb", "--force")
+    assert [Path(name).stat().st_mode & 0o777 for name in ("b.duckdb", database)] == [0o600, 0o640]

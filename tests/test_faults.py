@@ -44,9 +44,11 @@ def ledger():
 @pytest.fixture
 def serve(start_service, ledger):
     def start(db, *flags, killer=None, wait=True):
-        log = {"stderr": subprocess.PIPE} if killer else {}
         flags += ("--log-level", "debug") if killer else ()
-        service = start_service("--db", db, "--retention", RETENTION, *flags, wait=False, **log)
+        with Path("service.log").open("a") as file:
+            log = subprocess.PIPE if killer else file
+            flags += ("--db", db, "--retention", RETENTION)
+            service = start_service(*flags, wait=False, stderr=log)
         if killer:
             killer.follow(service)
         if wait:

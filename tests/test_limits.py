@@ -161,3 +161,13 @@ async def test_a_refused_body_is_freed_at_once(open_http, body, coding):
     finally:
         tracemalloc.stop()
         gc.enable()
+
+
+def test_a_body_that_no_route_wants_is_not_waited_for(start_service, connect):
+    head = b"GET /v1/reports HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1000000\r\n\r\n"
+    assert refusal_on(connect(start_service(), head)) == {"items": [], "next": None}
+
+
+async def test_an_import_of_too_many_series_is_refused_undecoded(http):
+    reply = await http.post("/internal/imports/1", data=b'["h","e"],' * 100_001 * 3)
+    assert (await reply.json())["code"] == "too_many_series"

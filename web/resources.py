@@ -24,7 +24,8 @@ def resource_route(
     async def answer(request: web.Request) -> web.Response:
         given = list(request.query.items())
         Parameters(given).refuse_unknown(parameters)
-        body, id = await read_small_body(request, _LONGEST_BODY), request.match_info.get("id")
+        id, has_body = request.match_info.get("id"), method in ("POST", "PUT") and not action
+        body = await read_small_body(request, _LONGEST_BODY) if has_body else b""
         reply = await handle(
             Request(method, collection, id, action, given, body, actor_of(request))
         )

@@ -59,7 +59,15 @@ async def _remove(
         )
         if count:
             return Chunk(count, to_micros(last.replace(microsecond=0)))
+        if await _has_any(session, session.dialect.sql("events"), where, parameters):
+            return Chunk(0, selection.start)
     return None
+
+
+async def _has_any(session: Session, table: str, where: str, parameters: list[str]) -> bool:
+    """A statement also removes nothing when another process has just taken the rows it chose."""
+    fields = {"table": table, "condition": where, "most": 1}
+    return bool(await session.run("any_rows", *parameters, **fields))
 
 
 async def expire(before: int, session: Session) -> int:
@@ -72,14 +80,17 @@ async def delete_events(selection: Selection, session: Session) -> Chunk | None:
     return await _remove(session, "delete_events", selection)
 
 
-async def delete_expired(selection: Selection, session: Session) -> int:
+async def delete_expired(selection: Selection, session: Session) -> int | None:
+    """None when none are left."""
     where, parameters = _expired_rows(session, selection)
     [(count, first, last)] = await session.run(
         "delete_expired", *parameters, condition=where, most=EXPIRED_ROWS_AT_ONCE
     )
     if count:
         await summaries.mark_stale(session, _start_of(first), _start_of(last + 1))
-    return int(count or 0)
+        return int(count)
+    table = f"timebuckets.{expiry.EXPIRED.table}"
+    return 0 if await _has_any(session, table, where, parameters) else None
 
 
 def _tags(text: str | None) -> dict[str, str] | None:

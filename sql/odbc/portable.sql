@@ -220,3 +220,6 @@ ORDER BY MAX(DateTime);
 -- name: advance_backfill
 UPDATE timebuckets.Backfill SET Source = {source}, Reached = {reached}, Copied = {copied}
 WHERE Digest = '{digest}';
+
+-- name: any_rows
+SELECT {top} 1 AS Found FROM {table} WHERE {condition} {limit};

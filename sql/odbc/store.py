@@ -71,6 +71,12 @@ class _Reading:
         work = partial(reader.catalog, self._source, most)
         return await self._pool.transact("read", self._mode, work)
 
+    async def dialect(self) -> str | None:
+        async def name(session: Session) -> str | None:
+            return session.dialect.name if isinstance(self._source, OwnEvents) else None
+
+        return await self._pool.transact("read", self._mode, name)
+
     async def ping(self) -> None:
         await self._pool.transact(
             "lookup", None, lambda session: session.run(self._ping), _PING_SECONDS
@@ -133,7 +139,7 @@ class ServerStore(_Reading):
         while chunk := await step(partial(bulk.delete_events, left)):
             total += chunk.events
             left = replace(left, start=max(left.start, chunk.last_second))
-        while deleted := await step(partial(bulk.delete_expired, selection)):
+        while (deleted := await step(partial(bulk.delete_expired, selection))) is not None:
             total += deleted
         await step(lambda session: session.run("prune_series"))
         return total

@@ -1,5 +1,6 @@
 """TimedEvent as a DBA sees it, and what happens to graphs when they change it."""
 
+import asyncio
 import json
 import random
 from collections import defaultdict
@@ -8,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from support.backend import ask, by_host, hits, send, totals
+from support.processes import wait_until
 from support.servers import only_postgresql
 from timebuckets import StoreError
 from timebuckets.sql.odbc.session import Session
@@ -187,3 +189,17 @@ async def test_a_publication_of_all_tables_stops_nothing(backend, dba):
     dba.sql("DELETE FROM TimedEvent WHERE HH = 10")
     await backend.catch_up()
     assert dba.sql("SELECT Events FROM timebuckets.DaySummary") == [(1,)]
+
+
+@only_postgresql
+async def test_a_deletion_goes_on_when_another_takes_its_rows_first(backend, dba, monkeypatch):
+    monkeypatch.setattr("timebuckets.sql.odbc.bulk.ROWS_AT_ONCE", 2)
+    await send(backend, hits(*(f"2020-01-0{day}T00:00Z" for day in range(1, 7))))
+    waiting = "SELECT 1 FROM pg_locks WHERE NOT granted"
+    with dba.connect(autocommit=False) as other:
+        other.execute("DELETE FROM TimedEvent WHERE DD <= 2")
+        deleting = asyncio.create_task(backend.delete([("host", "a")], dry_run=False))
+        await asyncio.to_thread(wait_until, lambda: dba.sql(waiting))
+        other.commit()
+    assert (await deleting).events == 4
+    assert await totals(backend) == {}
