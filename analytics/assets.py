@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import resources
 
+_PAGE = resources.files("timebuckets.analytics").joinpath("page")
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+
 CONTENT_TYPES = {
-    "index.html": "text/html; charset=utf-8",
-    "page.css": "text/css; charset=utf-8",
-    "page.js": "text/javascript; charset=utf-8",
-    "login.js": "text/javascript; charset=utf-8",
-    "icon.svg": "image/svg+xml",
-    "plotly.min.js": "text/javascript; charset=utf-8",
+    name: f"{_TYPES[suffix]}; charset=utf-8"
+    for name in ("plotly.min.js", *(file.name for file in _PAGE.iterdir()))
+    if (suffix := name.rpartition(".")[2]) in _TYPES and name != "figure.html"
 }
 
 
@@ -27,7 +27,7 @@ class Asset:
 def _read(name: str) -> bytes:
     if name == "plotly.min.js":
         return resources.files("plotly").joinpath("package_data", name).read_bytes()
-    return resources.files("timebuckets.analytics").joinpath("page", name).read_bytes()
+    return _PAGE.joinpath(name).read_bytes()
 
 
 @cache

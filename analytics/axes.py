@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from timebuckets.analytics.labels import time_labels, wall_texts
-from timebuckets.core.clock import DAY, MINUTE, format_instant, offsets_at, to_datetime
+from timebuckets.core.clock import DAY, MINUTE, Integers, format_instant, offsets_at, to_datetime
 from timebuckets.core.grid import build_grid, round_width
 from timebuckets.core.result import FoldAxis, Result, TimeAxis
 
@@ -18,7 +18,9 @@ _MOST_TICKS = 10
 class Axis:
     positions: pa.Array
     layout: dict[str, Any]
+    walls: Integers | None = None  # the positions as numbers, unless they are a fold's names
     true_times: pa.Array | None = None  # for hovering, where positions are not wall times
+    offset: int | None = None  # the one that all positions then have
 
 
 def horizontal_axis(result: Result) -> Axis:
@@ -29,10 +31,12 @@ def horizontal_axis(result: Result) -> Axis:
     walls = axis.starts + axis.offsets
     # Plotly drops offsets, so it is given wall times, unless those would run backwards.
     if (np.diff(walls) > 0).all():
-        return Axis(wall_texts(walls), layout)
+        return Axis(wall_texts(walls), layout, walls)
     shift = int(axis.offsets[0])
     layout |= _ticks_across_clock_change(result, axis, shift)
-    return Axis(wall_texts(axis.starts + shift), layout, time_labels(axis))
+    return Axis(
+        wall_texts(axis.starts + shift), layout, axis.starts + shift, time_labels(axis), shift
+    )
 
 
 def _fold_names(axis: FoldAxis) -> pa.Array:

@@ -6,24 +6,20 @@ import msgspec
 import numpy as np
 
 from timebuckets.analytics.axes import Axis, horizontal_axis
-from timebuckets.analytics.json_lists import json_list
-from timebuckets.core.query import tag_of
-from timebuckets.core.result import FoldAxis, Result, Series, TimeAxis
+from timebuckets.analytics.json_lists import encode
+from timebuckets.analytics.legend import colour_of, name_for_plotly
+from timebuckets.analytics.overlays import period_before, veil_partial_buckets
+from timebuckets.core.clock import format_instant
+from timebuckets.core.result import FoldAxis, Result, TimeAxis
 from timebuckets.core.widths import WEEKDAYS, Fold
 
 Json = dict[str, Any]
 
-_COLOURS = ("#2563eb", "#ea580c", "#16a34a", "#db2777", "#7c3aed", "#0891b2", "#ca8a04",
-            "#dc2626", "#4d7c0f", "#92400e", "#60a5fa", "#fdba74", "#4ade80", "#f9a8d4",
-            "#c4b5fd", "#134e4a", "#1e3a8a", "#831843", "#a3e635", "#111827")  # fmt: skip
-_REST_COLOUR = "#9ca3af"
 _GRID = {"gridcolor": "#e5e7eb", "zerolinecolor": "#d1d5db", "automargin": True}
 _FEW_BUCKETS = 60
 _MOST_SVG_MARKERS = 20_000
 _MOST_UNIFIED_HOVER = 12
 _MOST_PANELS = 24
-# Plotly reads labels as HTML, as TeX between dollar signs, and as templates after "%".
-_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "$": "&#36;", "%": "&#37;"})
 
 
 def draws_only_events(result: Result) -> bool:
@@ -34,6 +30,11 @@ def draws_only_events(result: Result) -> bool:
 
 
 def to_json(result: Result) -> bytes:
+    return encode(build(result))
+
+
+def build(result: Result) -> Json:
+    """The figure, with its long lists still as arrays."""
     layout: Json = {
         "title": {"text": title(result), "x": 0, "xref": "paper", "font": {"size": 16}},
         "font": {"family": "system-ui, sans-serif", "color": "#1f2937"},
@@ -44,12 +45,14 @@ def to_json(result: Result) -> bytes:
         "meta": result.description() | {"notes": result.notes},
     }
     if not result.series:
-        traces = _nothing(layout)
-    elif result.query.chart == "heatmap":
-        traces = _heatmap(result, layout)
-    else:
-        traces = _curves(result, layout)
-    return msgspec.json.encode({"data": traces, "layout": layout})
+        return {"data": _nothing(layout), "layout": layout}
+    axis = horizontal_axis(result)
+    if axis.offset is not None:
+        layout["meta"]["offset"] = format_instant(0, axis.offset)[len("1970-01-01T00:00:00") :]
+    traces = (_heatmap if result.query.chart == "heatmap" else _curves)(result, axis, layout)
+    if result.every != "all":
+        veil_partial_buckets(result, axis, layout, has_widths=traces[0]["type"] != "scatter")
+    return {"data": traces + period_before(result, axis), "layout": layout}
 
 
 def untitled(figure: bytes) -> bytes:
@@ -72,20 +75,11 @@ def title(result: Result) -> str:
         buckets = f"by {every.name.replace('weekday-', 'weekday and ').replace('-', ' ')}"
     else:
         buckets = "in all" if every == "all" else f"in buckets of {every}"
+    buckets += f"; dotted, the {result.query.compare} before" if result.earlier else ""
     measure = _measure(result)
     return (
         f"{measure if result.query.stat.quantile is not None else measure.capitalize()} {buckets}"
     )
-
-
-def _name(series: Series) -> str:
-    if series.rest:
-        return "(all others)"
-    parts = []
-    for label, text in series.labels.items():
-        tag = tag_of(label)
-        parts.append(f"(no {tag})" if text is None else f"{tag}={text}" if tag else text)
-    return " · ".join(parts).translate(_ESCAPES) or "all events"
 
 
 def _nothing(layout: Json) -> list[Json]:
@@ -95,14 +89,14 @@ def _nothing(layout: Json) -> list[Json]:
     return []
 
 
-def _curves(result: Result, layout: Json) -> list[Json]:
-    axis = horizontal_axis(result)
+def _curves(result: Result, axis: Axis, layout: Json) -> list[Json]:
     is_total = result.every == "all"
     is_unified = not (axis.true_times or is_total or len(result.series) > _MOST_UNIFIED_HOVER)
     layout |= {
         "xaxis": _GRID | ({"type": "category"} if is_total else axis.layout),
         "yaxis": _GRID | {"title": {"text": _measure(result)}},
         "showlegend": not is_total,
+        "legend": {"tracegroupgap": 0, "traceorder": "normal"},
         "hovermode": "x unified" if is_unified else "closest",
         "barmode": "relative" if is_total or result.query.chart == "stacked" else "group",
     }
@@ -110,9 +104,10 @@ def _curves(result: Result, layout: Json) -> list[Json]:
         layout["yaxis"]["rangemode"] = "tozero"
     points = _sparse_points(result, axis) if draws_only_events(result) else _points(result, axis)
     traces = []
-    for position, (series, trace) in enumerate(zip(result.series, points, strict=True)):
-        colour = _REST_COLOUR if series.rest else _COLOURS[position % len(_COLOURS)]
-        trace |= {"name": _name(series), **_style(result, colour)}
+    for series, trace in zip(result.series, points, strict=True):
+        trace |= {"name": name_for_plotly(series), **_style(result, colour_of(series))}
+        if result.earlier:
+            trace["legendgroup"] = trace["name"]
         if is_total:
             trace["x"] = ["all events" if result.query.chart == "stacked" else trace["name"]]
         if "hovertext" in trace:
@@ -124,10 +119,10 @@ def _curves(result: Result, layout: Json) -> list[Json]:
 
 
 def _points(result: Result, axis: Axis) -> list[Json]:
-    shared = {"x": json_list(axis.positions)}
+    shared = {"x": axis.positions}
     if axis.true_times:
-        shared["hovertext"] = json_list(axis.true_times)
-    return [shared | {"y": json_list(row)} for row in result.matrix()]
+        shared["hovertext"] = axis.true_times
+    return [shared | {"y": row} for row in result.matrix()]
 
 
 def _sparse_points(result: Result, axis: Axis) -> list[Json]:
@@ -136,9 +131,9 @@ def _sparse_points(result: Result, axis: Axis) -> list[Json]:
     points = []
     for own in np.split(order, np.bincount(cells.series).cumsum()[:-1]):
         buckets = cells.bucket[own]
-        trace = {"x": json_list(axis.positions.take(buckets)), "y": json_list(cells.value[own])}
+        trace = {"x": axis.positions.take(buckets), "y": cells.value[own]}
         if axis.true_times:
-            trace["hovertext"] = json_list(axis.true_times.take(buckets))
+            trace["hovertext"] = axis.true_times.take(buckets)
         points.append(trace)
     return points
 
@@ -160,7 +155,7 @@ def _style(result: Result, colour: str) -> Json:
     return line | {"mode": "lines+markers", "marker": marker} if is_few or has_gaps else line
 
 
-def _heatmap(result: Result, layout: Json) -> list[Json]:
+def _heatmap(result: Result, axis: Axis, layout: Json) -> list[Json]:
     scale = {"colorscale": "Viridis", "colorbar": {"title": {"text": _measure(result)}}}
     layout["coloraxis"] = scale
     common = {"type": "heatmap", "coloraxis": "coloraxis", "hoverongaps": False}
@@ -168,17 +163,16 @@ def _heatmap(result: Result, layout: Json) -> list[Json]:
     is_week = isinstance(fold, FoldAxis) and fold.weekdays and fold.hours
     if isinstance(fold, FoldAxis) and is_week and len(result.series) <= _MOST_PANELS:
         return [common | panel for panel in _week_panels(result, fold, layout)]
-    axis = horizontal_axis(result)
     layout["xaxis"] = _GRID | axis.layout
     layout["yaxis"] = _GRID | {"type": "category", "autorange": "reversed"}
     trace = {
-        "x": json_list(axis.positions),
-        "y": [_name(series) for series in result.series],
-        "z": [json_list(row) for row in result.matrix()],
+        "x": axis.positions,
+        "y": [name_for_plotly(series) for series in result.series],
+        "z": list(result.matrix()),
         "hovertemplate": "%{y}, %{x}: %{z}<extra></extra>",
     }
     if axis.true_times:
-        trace["text"] = [json_list(axis.true_times)] * len(result.series)
+        trace["text"] = [axis.true_times] * len(result.series)
         trace["hovertemplate"] = "%{y}, %{text}: %{z}<extra></extra>"
     return [common | trace]
 
@@ -202,11 +196,17 @@ def _week_panels(result: Result, fold: FoldAxis, layout: Json) -> list[Json]:
         layout[f"xaxis{suffix}"] = {"dtick": 6, "ticksuffix": ":00"}
         layout[f"yaxis{suffix}"] = {"type": "category", "autorange": "reversed"}
         layout["annotations"].append(
-            {"text": _name(series), "showarrow": False, "x": 0, "y": 1, "yanchor": "bottom"}
+            {
+                "text": name_for_plotly(series),
+                "showarrow": False,
+                "x": 0,
+                "y": 1,
+                "yanchor": "bottom",
+            }
             | {"xanchor": "left", "xref": f"x{suffix} domain", "yref": f"y{suffix} domain"}
         )
         panels.append(
-            {"name": _name(series), "x": list(range(24)), "y": [day[:3] for day in days]}
+            {"name": name_for_plotly(series), "x": list(range(24)), "y": [day[:3] for day in days]}
             | {"z": week.tolist(), "xaxis": f"x{suffix}", "yaxis": f"y{suffix}"}
             | {"hovertemplate": "%{y} %{x}: %{z}"}
         )

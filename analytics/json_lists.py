@@ -14,3 +14,8 @@ def json_list(array: Any) -> msgspec.Raw:
         for start in range(0, len(array), _ITEMS_AT_ONCE)
     )
     return msgspec.Raw(b"[%b]" % b",".join(parts))
+
+
+def encode(content: object) -> bytes:
+    """JSON, in which arrays may stand anywhere."""
+    return msgspec.json.encode(content, enc_hook=json_list)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -12,7 +12,10 @@ from typing import TypeVar
 import msgspec
 import numpy as np
 
+from timebuckets.analytics.context import with_context
 from timebuckets.analytics.outputs import Answer, render
+from timebuckets.analytics.series_table import with_table
+from timebuckets.analytics.shaping import NO_EVENTS, coarser_for_page, shape, without_expired_detail
 from timebuckets.core import clock
 from timebuckets.core.errors import (
     InvalidInputError,
@@ -25,16 +28,15 @@ from timebuckets.core.grid import Grid, build_grid, round_width
 from timebuckets.core.parameters import Pairs
 from timebuckets.core.query import GRAPH_FORMATS, Query, parse_query
 from timebuckets.core.result import Cells, Note, Result, Series, Span, describe_buckets
-from timebuckets.core.widths import Resolution, Width
-from timebuckets.sql.expiry import DetailExpiredError, quarter_ceiling, quarter_floor
+from timebuckets.core.widths import Resolution
+from timebuckets.sql import plain
+from timebuckets.sql.expiry import DetailExpiredError
 from timebuckets.sql.store import Aggregation, EventStore, TooManyCellsError, TooManySeriesError
 
 T = TypeVar("T")
 
 _MOST_AUTO_BUCKETS = 1000
-_QUARTER_HOUR = Width(15, "m")
 _LARGE_CELLS = 500_000  # larger results are written one at a time, to bound their memory
-_NO_EVENTS = Note("no_events", "No events match in this span.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,17 +59,30 @@ class Queries:
         self._large_thread = ThreadPoolExecutor(1, "query-large")
 
     async def answer(self, parameters: Pairs) -> Answer:
-        most_cells = self._options.max_cells
-        # `to` is excluded, and an event of this very microsecond must count.
-        return await self.compute(
-            parameters, lambda found: render(found, most_cells), now=clock.now() + 1
-        )
+        now = clock.now() + 1  # `to` is excluded, and an event of this very microsecond must count
+        async with self._turn():
+            query = await self._in_thread(lambda: parse_query(parameters, now))
+            if query.format == "sql":
+                return await self._plain_sql(query, now)
+            return await self._run(query, now, partial(render, most_cells=self._options.max_cells))
 
     async def compute(self, parameters: Pairs, finish: Callable[[Result], T], *, now: int) -> T:
         """What `finish`, run on a thread, makes of the result of a query that is asked at `now`."""
         async with self._turn():
             query = await self._in_thread(lambda: parse_query(parameters, now))
             return await self._run(query, now, finish)
+
+    async def _run(self, query: Query, now: int, finish: Callable[[Result], T]) -> T:
+        ask = partial(self._result, now=now)
+        result = await ask(query)
+        if query.format in GRAPH_FORMATS:
+            result = await with_context(result, ask)
+        if query.format == "view":
+            result = await with_table(result, ask)
+        size = len(result.buckets) * max(1, len(result.series))
+        threads = self._threads_for(size if query.fills_empty else len(result.cells.value))
+        threads = self._large_thread if query.format == "png" else threads
+        return await asyncio.wrap_future(threads.submit(finish, result))
 
     def check_size(self, query: Query) -> None:
         """Refuses a query with too many buckets, whatever events there may be."""
@@ -132,30 +147,46 @@ class Queries:
     async def _in_thread(self, work: Callable[[], T]) -> T:
         return await asyncio.wrap_future(self._threads.submit(work))
 
-    async def _run(self, query: Query, now: int, finish: Callable[[Result], T]) -> T:
+    async def _result(self, query: Query, now: int) -> Result:
         span, has_length = await self._resolve_span(query, now)
         every, grid = await self._in_thread(lambda: _lay_grid(query, span))
         if not has_length:
             nothing = np.empty(0, np.int64)
             buckets = describe_buckets(grid, nothing, every, query.calendar, span)
             cells = Cells(nothing, nothing, nothing if query.stat.counts_events else nothing / 1)
-            empty = Result(query, every, span, buckets, [], cells, [_NO_EVENTS])
-            return await self._in_thread(lambda: finish(empty))
-        notes: list[Note] = []
+            return Result(query, every, span, buckets, [], cells, [NO_EVENTS])
+        asked, series, notes = query.every, list[Series](), list[Note]()
         while True:
+            if coarser := coarser_for_page(query, span, every, grid.size, len(series)):
+                query = replace(query, every=coarser)
+                every, grid = await self._in_thread(partial(_lay_grid, query, span))
             try:
                 series, cells = await self._aggregate(query, span, grid)
-                break
             except DetailExpiredError as expired:
-                query, span, note = _without_expired_detail(query, span, every, expired)
+                is_auto = asked == "auto"
+                query, span, note = without_expired_detail(query, span, every, is_auto, expired)
                 notes += [note] if note not in notes else []
                 every, grid = await self._in_thread(partial(_lay_grid, query, span))
+                continue
+            if not coarser_for_page(query, span, every, grid.size, len(series)):
+                break
+        if asked not in ("auto", every):
+            message = f"Buckets of {asked} would be too many to draw, so these are {every}."
+            notes.append(Note("coarsened", f"{message} Zoom in for finer ones."))
         size = grid.size * max(1, len(series)) if query.fills_empty else len(cells.value)
-        is_slow = size > _LARGE_CELLS or query.format == "png"
-        threads = self._large_thread if is_slow else self._threads
-        shaped = partial(_shape, query, every, span, grid, series, cells, notes)
-        writing = threads.submit(lambda: finish(shaped()))
-        return await asyncio.wrap_future(writing)
+        work = self._threads_for(size).submit(shape, query, every, span, grid, series, cells, notes)
+        return await asyncio.wrap_future(work)
+
+    def _threads_for(self, cells: int) -> ThreadPoolExecutor:
+        return self._large_thread if cells > _LARGE_CELLS else self._threads
+
+    async def _plain_sql(self, query: Query, now: int) -> Answer:
+        span, _ = await self._resolve_span(query, now)
+        dialect = await self._store.dialect()
+        text = await self._in_thread(
+            lambda: plain.statement(dialect, query, span, *_lay_grid(query, span))
+        )
+        return Answer(text.encode(), "text/plain; charset=utf-8")
 
     async def _resolve_span(self, query: Query, now: int) -> tuple[Span, bool]:
         """The span, and whether it has any length: `first` and `last` may find no events."""
@@ -212,52 +243,3 @@ def _lay_grid(query: Query, span: Span) -> tuple[Resolution, Grid]:
     if every == "auto":
         every = round_width(query.calendar, start, end, _MOST_AUTO_BUCKETS)
     return every, build_grid(every, query.calendar, start, end)
-
-
-def _without_expired_detail(
-    query: Query, span: Span, every: Resolution, expired: DetailExpiredError
-) -> tuple[Query, Span, Note]:
-    """The nearest query that the totals of expired events can answer exactly, if there is one."""
-    cause = "Events in this span have expired, and are kept as totals for each quarter hour"
-    is_too_fine = isinstance(every, Width) and every.length < _QUARTER_HOUR.length
-    if expired.need == "edges" and query.every == "auto" and is_too_fine:
-        note = Note("detail_expired", f"{cause}, so there are no finer buckets.")
-        return replace(query, every=_QUARTER_HOUR), span, note
-    if expired.need != "ends" or query.format == "csv":  # which could not say that its span moved
-        raise expired
-    start = quarter_floor(span.start) if expired.first < span.start else span.start
-    end = quarter_ceiling(span.end) if expired.last >= span.end else span.end
-    note = Note("detail_expired", f"{cause}, so the span is widened to whole ones.")
-    return query, Span(start, end, span.now), note
-
-
-def _shape(
-    query: Query,
-    every: Resolution,
-    span: Span,
-    grid: Grid,
-    series: Sequence[Series],
-    cells: Cells,
-    notes: list[Note],
-) -> Result:
-    if query.fills_empty:
-        numbers, positions = np.arange(grid.size, dtype=np.int64), cells.bucket
-    else:
-        numbers, positions = np.unique(cells.bucket, return_inverse=True)
-    buckets = describe_buckets(grid, numbers, every, query.calendar, span)
-    values = cells.value
-    notes += [] if series else [_NO_EVENTS]
-    if query.stat.name == "rate":
-        seconds = buckets.seconds[positions]
-        values = values / np.where(seconds > 0, seconds, np.nan)
-        if not seconds.all():
-            notes.append(Note("future_events", "Buckets that lie in the future have no rate yet."))
-    elif np.isinf(values).any():
-        values = np.where(np.isinf(values), np.nan, values)
-        notes.append(Note("overflow", "Sums too large for a 64-bit float are left empty."))
-    if query.format in GRAPH_FORMATS and series and series[-1].rest:
-        message = f"Only the {query.top} series with most events are drawn apart; see top."
-        notes.append(Note("series_merged", message))
-    return Result(
-        query, every, span, buckets, series, Cells(positions, cells.series, values), notes
-    )

@@ -1,15 +1,26 @@
-"""GET /v1/buckets, GET /v1/series and the page."""
+"""The routes of queries, dashboards and the page."""
 
 import asyncio
+from collections.abc import Callable
+from contextlib import suppress
 
 from aiohttp import web
 
 from timebuckets.analytics import assets
+from timebuckets.analytics.live import Live
 from timebuckets.analytics.queries import Queries
 from timebuckets.core.parameters import Parameters
 from timebuckets.core.query import PARAMETERS
 from timebuckets.web.replies import JSON_HEADERS, PAGE_POLICY
-from timebuckets.web.routes import Route
+from timebuckets.web.resources import Handle, document_routes
+from timebuckets.web.routes import CALLER, Caller, Route
+
+_STREAM_HEADERS = {
+    "Content-Type": "text/event-stream",
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+    "X-Accel-Buffering": "no",  # for nginx
+}
 
 
 async def _get_asset(request: web.Request) -> web.Response:
@@ -27,7 +38,21 @@ async def _get_asset(request: web.Request) -> web.Response:
     return web.Response(body=asset.plain, headers=headers)
 
 
-def routes(queries: Queries) -> list[Route]:
+def routes(
+    queries: Queries, live: Live, handle: Handle, is_still_admitted: Callable[[Caller], bool]
+) -> list[Route]:
+    async def get_live(request: web.Request) -> web.StreamResponse:
+        with live.watching(list(request.query.items())) as feed:
+            await feed.wait_for_first_answer()
+            reply = web.StreamResponse(headers=_STREAM_HEADERS)
+            with suppress(ConnectionError):
+                await reply.prepare(request)
+                async for message in feed.messages():
+                    if request.method == "HEAD" or not is_still_admitted(request[CALLER]):
+                        break
+                    await reply.write(message)
+            return reply
+
     async def get_buckets(request: web.Request) -> web.Response:
         body, content_type = await queries.answer(list(request.query.items()))
         return web.Response(body=body, headers={"Content-Type": content_type})
@@ -38,6 +63,8 @@ def routes(queries: Queries) -> list[Route]:
 
     return [
         Route("GET", "/v1/buckets", "read", get_buckets, PARAMETERS),
+        Route("GET", "/v1/live", "read", get_live, PARAMETERS),
+        *document_routes(handle, "dashboards"),
         Route("GET", "/v1/series", "read", get_series),
         Route("GET", "/", None, _get_asset),
         Route("GET", "/static/{name}", None, _get_asset),

@@ -84,6 +84,12 @@ class Access:
         _check_scope(caller, scope)
         self._keyring.spend(caller)
 
+    def is_still_admitted(self, caller: Caller) -> bool:
+        """For an answer that streams on."""
+        if caller is _ANYONE:
+            return self._no_auth or not self._keyring.has_had_keys
+        return caller in self._keyring.callers
+
     async def _caller_of(self, request: web.Request) -> Caller:
         scheme, _, key = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() == "bearer":

@@ -10,6 +10,7 @@ from aiohttp.typedefs import Handler
 from timebuckets import internal_routes, openapi
 from timebuckets.access import Access
 from timebuckets.analytics import routes as analytics_routes
+from timebuckets.analytics.live import Live
 from timebuckets.core.backend import INSTANCE_HEADER
 from timebuckets.core.errors import TimebucketsError, UnavailableError
 from timebuckets.core.resources import PAGING, Reply, Request
@@ -48,9 +49,16 @@ class Service:
         )
         self.metrics.watch_size("connections", "Open connections.", self.connections.open)
         self._access = Access(self.keyring, settings)
+        self._live = live = Live(backend.queries, settings.max_viewers)
+        self.metrics.gauge("live_viewers", "Open live streams.").set_function(lambda: live.viewers)
+        self.metrics.watch_size(
+            "live_queries", "The different queries that they watch.", live.feeds
+        )
         self.routes = [
             *ingest_routes.routes(backend.intake),
-            *analytics_routes.routes(backend.queries),
+            *analytics_routes.routes(
+                backend.queries, live, backend.handle, self._access.is_still_admitted
+            ),
             *report_routes.routes(backend.handle),
             *self._key_routes(),
             *self._access.routes(),
@@ -119,7 +127,11 @@ class Service:
             add_browser_policies(reply)
             return reply
 
+        async def end_streams(_: web.Application) -> None:
+            self._live.close()
+
         app = web.Application(middlewares=[gate], handler_args=PARSER_OPTIONS)
+        app.on_shutdown.append(end_streams)
         app[CLIENT_TIMEOUT] = self._backend.settings.client_timeout
         for route in routes:
             for method in ("GET", "HEAD") if route.method == "GET" else (route.method,):

@@ -26,6 +26,7 @@ class Keyring:
             admin = Caller("admin_key", frozenset(["admin"]), self._rate)
             self._given[stored_digest(settings.admin_key)] = admin
         self._callers = self._given
+        self.callers = set(self._given.values())
         self._allowances: dict[Caller, tuple[float, float]] = {}  # requests left, and when
         self._refreshing = asyncio.Lock()
         self._refreshed = 0.0
@@ -69,7 +70,7 @@ class Keyring:
                 )
                 for key in keys
             }
-            live = set(self._callers.values())
+            live = self.callers = set(self._callers.values())
             self._allowances = {k: left for k, left in self._allowances.items() if k in live}
 
     async def keep_fresh(self) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from timebuckets import deletion, keys
+from timebuckets.analytics.dashboards import DASHBOARDS, Dashboards
 from timebuckets.analytics.queries import Queries, QueryOptions
 from timebuckets.core.backend import CheckReport, Deletion, ImportProgress
 from timebuckets.core.errors import TimebucketsError, TimedOutError
@@ -122,6 +123,8 @@ class LocalBackend:
             async with asyncio.timeout(_RESOURCE_SECONDS):
                 if request.collection == "keys":
                     return await keys.handle(self.database, request)
+                if request.collection == "dashboards":
+                    return await Dashboards(DASHBOARDS, self.database).handle(request)
                 return await Api(self.database, self.queries, self.delivery).handle(request)
         except TimeoutError:
             message = (

@@ -13,6 +13,7 @@ from aiohttp import web
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from timebuckets.access import COOKIE, Login
+from timebuckets.analytics.dashboards import Dashboard
 from timebuckets.core import query, result
 from timebuckets.core.errors import Problem
 from timebuckets.core.resources import MOST_ITEMS
@@ -138,8 +139,10 @@ _OPERATIONS = {
     "GET /v1/buckets": _Operation(
         "Count or measure events in time buckets",
         Buckets,
-        other_media=("text/csv", _ARROW, "text/html", "image/png"),
+        other_media=("text/csv", _ARROW, "text/html", "image/png", "text/plain"),
     ),
+    "GET /v1/live": _Operation("Follow a query", other_media=["text/event-stream"]),
+    **_of_documents("/v1/dashboards", "dashboard", Dashboard),
     "GET /v1/series": _Operation("List the known hosts, events and tags", Catalog),
     **_of_documents("/v1/reports", "report", Report),
     **_of_documents("/v1/alerts", "alert", Alert),
@@ -178,6 +181,7 @@ _PARAMETERS: dict[str, Json] = {
     "week_start": {"enum": query.WEEK_STARTS},
     "fill": {"enum": ["zero", "none"]},
     "format": {"enum": query.FORMATS},
+    "compare": {"enum": list(query.COMPARISONS)},
     "chart": {"enum": query.CHARTS},
     "tag.NAME": _TEXTS | {"description": "A filter; put the tag's name for NAME."},
     "tag_field": _TEXTS,

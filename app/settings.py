@@ -81,6 +81,7 @@ class Settings(BaseSettings):
     max_future: float = Field(24 * 3600, ge=0, le=10**9)
     max_queries: int = Field(4, gt=0, le=256)
     max_waiting_queries: int = Field(256, ge=0, le=10**6)
+    max_viewers: int = Field(1000, ge=0, le=10**6)
     max_request_bytes: Size = ByteSize(32 * 2**20)
     max_buffer_bytes: Size = ByteSize(256 * 2**20)
     max_series: int = Field(100_000, gt=0, le=10**9)

@@ -10,20 +10,21 @@ from timebuckets.core.events import TAG_NAME, TAG_NAME_RULE
 from timebuckets.core.grid import Calendar
 from timebuckets.core.parameters import Pairs, Parameters
 from timebuckets.core.spans import Bound, parse_bound
-from timebuckets.core.widths import WEEKDAYS, Every, Fold, parse_every
+from timebuckets.core.widths import WEEKDAYS, Every, Fold, Width, parse_every
 
 TAG_PREFIX = "tag."
-FORMATS = ("json", "csv", "arrow", "plotly", "html", "png")
-GRAPH_FORMATS = ("plotly", "html", "png")
+FORMATS = ("json", "csv", "arrow", "plotly", "html", "png", "sql", "view")
+GRAPH_FORMATS = ("plotly", "html", "png", "view")
+COMPARISONS = {"day": Width(1, "d"), "week": Width(1, "w")}
 CHARTS = ("line", "stacked", "bar", "heatmap")
 
 PARAMETERS = ("from", "to", "every", "tz", "week_start", "by", "host", "event", "tag.NAME",
-              "stat", "top", "fill", "format", "chart")  # fmt: skip
+              "stat", "top", "fill", "format", "chart", "compare")  # fmt: skip
 _STATS = ("count", "rate", "sum", "mean", "min", "max")
 _PERCENTILE = re.compile(r"p([0-9]{1,3}(?:\.[0-9]{1,4})?)")
 WEEK_STARTS = tuple(name.lower() for name in WEEKDAYS)
 _WILDCARD = re.compile(r"(?<!\\)\*")
-_TOP_IN_GRAPHS = 20
+_TOP = dict.fromkeys(GRAPH_FORMATS, 20) | {"view": 50}
 _MOST_LABELS = 8
 _MOST_PATTERNS = 1000
 
@@ -63,6 +64,7 @@ class Query:
     fills_empty: bool
     format: str
     chart: str
+    compare: str | None = None
 
 
 def tag_of(label: str) -> str | None:
@@ -80,6 +82,12 @@ def parse_query(pairs: Pairs, now: int) -> Query:
     start = given.one("from")
     every = parse_every(given.text("every", "auto"))
     output = given.choice("format", FORMATS) or "json"
+    chart = given.choice("chart", CHARTS) or _suitable_chart(every)
+    compare = given.choice("compare", tuple(COMPARISONS))
+    if compare and (output not in GRAPH_FORMATS or chart == "heatmap"):
+        raise bad_parameter(
+            "compare", "is drawn on line, stacked and bar graphs only; leave it out"
+        )
     return Query(
         start=None if start is None else parse_bound("from", start, calendar, now),
         end=parse_bound("to", given.text("to", "now"), calendar, now),
@@ -91,7 +99,8 @@ def parse_query(pairs: Pairs, now: int) -> Query:
         top=_parse_top(given.one("top"), output),
         fills_empty=given.choice("fill", ("zero", "none")) != "none",
         format=output,
-        chart=given.choice("chart", CHARTS) or _suitable_chart(every),
+        chart=chart,
+        compare=compare,
     )
 
 
@@ -156,7 +165,7 @@ def _parse_stat(text: str) -> Stat:
 
 def _parse_top(text: str | None, output: str) -> int | None:
     if text is None:
-        return _TOP_IN_GRAPHS if output in GRAPH_FORMATS else None
+        return _TOP.get(output)
     if text == "all":
         return None
     if not re.fullmatch("[0-9]{1,9}", text) or not int(text):

@@ -38,8 +38,9 @@ def as_json(content: object, status: int = 200) -> Reply:
 def parse_body(body: bytes, kind: type[S], noun: str) -> S:
     try:
         fields = msgspec.json.decode(body, type=dict[str, Any])
-        for name in fields.keys() - set(kind.__struct_fields__):
-            message = f"unknown key{suggest(name, kind.__struct_fields__)}; leave it out"
+        known = [each.encode_name for each in msgspec.structs.fields(kind)]
+        for name in fields.keys() - set(known):
+            message = f"unknown key{suggest(name, known)}; leave it out"
             raise bad_parameter(name, message, "unknown_parameter")
         return msgspec.convert(fields, kind)
     except (msgspec.MsgspecError, RecursionError, UnicodeDecodeError) as error:

@@ -24,6 +24,10 @@ class Series:
     labels: dict[str, str | None]
     rest: bool = False
 
+    @property
+    def key(self) -> tuple[str | None, ...] | None:
+        return None if self.rest else tuple(self.labels.values())
+
 
 @dataclass(frozen=True, slots=True)
 class Span:
@@ -75,6 +79,7 @@ class Result:
     series: Sequence[Series]
     cells: Cells
     notes: Sequence[Note]
+    earlier: "Result | None" = None  # in a graph with `compare`
 
     def matrix(self) -> NDArray[Any]:
         """A row of values for each series, with the empty buckets filled in."""
@@ -82,6 +87,10 @@ class Result:
         filled = np.full((len(self.series), len(self.buckets)), empty, self.cells.value.dtype)
         filled[self.cells.series, self.cells.bucket] = self.cells.value
         return filled
+
+    @property
+    def has_rest(self) -> bool:
+        return bool(self.series) and self.series[-1].rest
 
     def description(self) -> dict[str, str]:
         zone = self.query.calendar.zone

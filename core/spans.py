@@ -55,13 +55,15 @@ def _first_showing(wall: int, calendar: Calendar) -> int:
 def _relative_instant(match: re.Match[str], calendar: Calendar, now: int) -> int:
     instant = now
     for sign, count, unit in _STEP.findall(match["steps"]):
-        instant = _step(instant, Width(-int(count) if sign == "-" else int(count), unit), calendar)
+        instant = step_on_calendar(
+            instant, Width(-int(count) if sign == "-" else int(count), unit), calendar
+        )
     if match["floor"]:
         return build_grid(Width(1, match["floor"]), calendar, instant, instant + 1).runs[0].start
     return instant
 
 
-def _step(instant: int, step: Width, calendar: Calendar) -> int:
+def step_on_calendar(instant: int, step: Width, calendar: Calendar) -> int:
     if step.unit in ("s", "m", "h") or not step.count:
         return _checked(instant + step.length)
     wall = instant + offset_at(calendar.zone, instant)
@@ -83,5 +85,5 @@ def start_of_period_before(start: int, end: int, calendar: Calendar) -> int:
     elif since.time() == until.time() and since != until:
         step = Width((since - until).days, "d")
     with suppress(ValueError):  # it would lie before the first allowed year
-        return _step(start, step, calendar) if step else _checked(2 * start - end)
+        return step_on_calendar(start, step, calendar) if step else _checked(2 * start - end)
     return _ALLOWED.start

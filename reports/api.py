@@ -31,23 +31,11 @@ class Api:
         if request.collection == "jobs":
             return await self._jobs(request, given, paging)
         collection, id = self._collections[request.collection], request.id
-        match request.method, request.action:
-            case "GET", None if id is None:
-                return paging.reply(await collection.page(paging.skip, paging.take))
-            case "POST", None:
-                return as_json(await collection.create(request.body, request.actor), 201)
-        assert id is not None
-        match request.method, request.action:
-            case "GET", None:
-                return as_json(await collection.get(id))
-            case "GET", _:
-                return await collection.preview(id, given.text("at", "now"))
-            case "PUT", _:
-                return as_json(await collection.update(id, request.body, request.actor))
-            case "POST", _:
-                return as_json(await collection.run(id), 202)
-        await collection.delete(id, request.actor)
-        return Reply(204, b"")
+        if id is None or request.action is None:
+            return await collection.handle(request)
+        if request.method == "GET":
+            return await collection.preview(id, given.text("at", "now"))
+        return as_json(await collection.run(id), 202)
 
     async def _jobs(self, request: Request, given: Parameters, paging: Paging) -> Reply:
         queue = self._database.queue

@@ -12,8 +12,9 @@ from timebuckets.core import clock
 from timebuckets.core.grid import build_grid
 from timebuckets.core.query import parse_query
 from timebuckets.core.result import Result
+from timebuckets.core.saved_queries import QueryFields, as_pairs
 from timebuckets.core.widths import Width, parse_every
-from timebuckets.reports.documents import Alert, Labels, QueryFields, Reading, as_pairs
+from timebuckets.reports.documents import Alert, Labels, Reading
 from timebuckets.reports.message import number
 
 # A bucket counts as complete only when the events of its last moments have had time to arrive.

@@ -16,8 +16,9 @@ from timebuckets.core.errors import InvalidInputError
 from timebuckets.core.events import EARLIEST_TIME
 from timebuckets.core.query import Query, parse_query
 from timebuckets.core.result import Result
+from timebuckets.core.saved_queries import QueryFields, as_pairs
 from timebuckets.core.spans import start_of_period_before
-from timebuckets.reports.documents import Labels, QueryFields, Report, as_pairs
+from timebuckets.reports.documents import Labels, Report
 from timebuckets.reports.message import Message, Section, number, series_name
 
 MOST_ROWS = 200

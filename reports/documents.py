@@ -4,30 +4,30 @@ from datetime import datetime
 
 import msgspec
 
-from timebuckets.core.parameters import Pairs
+from timebuckets.core.saved_queries import QueryFields
+from timebuckets.sql.control.collection import Named
 from timebuckets.sql.control.maps import Column, Document, DocumentMap, Unique
 
-QueryFields = dict[str, str | int | list[str | int]]
 Labels = dict[str, str | None]
 
 
-class Report(Document, kw_only=True):
-    name: str
+class Delivered(Named, kw_only=True):
+    destinations: list[str]
+
+
+class Report(Delivered, kw_only=True):
     cron: str
     tz: str = "UTC"
     queries: list[QueryFields]
-    destinations: list[str]
     scheduled_since: datetime | None = None  # no run from before this is made up
 
 
-class Alert(Document, kw_only=True):
-    name: str
+class Alert(Delivered, kw_only=True):
     query: QueryFields = {}  # noqa: RUF012 (msgspec copies an empty default)
     above: float | None = None
     below: float | None = None
     buckets: int = 1
     silent_for: str | None = None
-    destinations: list[str]
 
 
 class Reading(msgspec.Struct):
@@ -57,11 +57,3 @@ ALERT_STATES = DocumentMap(AlertState, columns=[Column("alerts", "Alerts")])
 
 def state_id(alert_id: str) -> str:
     return f"{alert_id}-state"
-
-
-def as_pairs(query: QueryFields) -> Pairs:
-    return [
-        (name, str(value))
-        for name, given in query.items()
-        for value in (given if isinstance(given, list) else [given])
-    ]

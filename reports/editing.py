@@ -2,41 +2,35 @@
 
 import asyncio
 import secrets
-from abc import ABC, abstractmethod
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 import msgspec
-from msgspec.structs import replace
 
 from timebuckets.analytics.queries import Queries
 from timebuckets.core import clock
 from timebuckets.core.errors import (
     ConflictError,
-    InvalidInputError,
-    NotFoundError,
     bad_parameter,
-    quote,
 )
 from timebuckets.core.grid import Calendar
-from timebuckets.core.resources import Reply, parse_body
+from timebuckets.core.resources import Reply
 from timebuckets.core.spans import parse_bound
 from timebuckets.reports import conditions, content, validation, work
 from timebuckets.reports.destinations import DeliveryOptions
-from timebuckets.reports.documents import ALERT_STATES, Alert, Report, state_id
+from timebuckets.reports.documents import ALERT_STATES, Alert, Delivered, Report, state_id
 from timebuckets.reports.rendering import as_page
+from timebuckets.sql.control.collection import Collection
 from timebuckets.sql.control.database import Database
 from timebuckets.sql.control.jobs import Job
 from timebuckets.sql.control.maps import DocumentMap
 from timebuckets.sql.control.transaction import Transaction
 
-N = TypeVar("N", Report, Alert)
-
-MOST_OF_A_KIND = 1000
+N = TypeVar("N", bound=Delivered)
 
 
-class Collection(ABC, Generic[N]):
+class _Delivered(Collection[N]):
     def __init__(
         self,
         documents: DocumentMap[N],
@@ -44,78 +38,14 @@ class Collection(ABC, Generic[N]):
         queries: Queries,
         options: DeliveryOptions,
     ) -> None:
-        self._map: DocumentMap[N] = documents
-        self._database = database
+        super().__init__(documents, database)
         self._queries = queries
         self._options = options
 
-    @abstractmethod
-    def _check(self, document: N) -> None: ...
-
-    @abstractmethod
-    async def _prepare(self, transaction: Transaction, new: N | None, old: N | None) -> None:
-        """Does what goes with a change, before it is written."""
-
-    @abstractmethod
-    async def run(self, id: str) -> Job: ...
-
-    @abstractmethod
-    async def preview(self, id: str, at: str) -> Reply: ...
-
     def _parse(self, body: bytes) -> N:
-        document = parse_body(body, self._map.type, self._map.table.lower())
-        document.name = document.name.strip()
+        document = super()._parse(body)
         document.destinations = list(dict.fromkeys(document.destinations))
-        self._check(document)
         return document
-
-    async def _load(self, transaction: Transaction, id: str) -> N:
-        document = await transaction.load(self._map, id)
-        if document is None:
-            kind = self._map.table.lower()
-            raise NotFoundError(f"there is no {kind} {quote(id)}; list the {kind}s for their ids")
-        return document
-
-    async def get(self, id: str) -> N:
-        async with self._database.transaction() as transaction:
-            return await self._load(transaction, id)
-
-    async def page(self, skip: int, take: int) -> list[N]:
-        async with self._database.transaction() as transaction:
-            return await transaction.query(self._map).order_by("name").to_list(skip=skip, take=take)
-
-    async def create(self, body: bytes, actor: str) -> N:
-        document = replace(await asyncio.to_thread(self._parse, body), id="")
-        async with self._database.transaction(actor=actor) as transaction:
-            if await transaction.query(self._map).count() >= MOST_OF_A_KIND:
-                message = f"there may be {MOST_OF_A_KIND:,} of these; delete one first"
-                raise InvalidInputError(message, code="invalid_document")
-            await self._prepare(transaction, document, None)
-            document = await transaction.insert(self._map, document)
-            if isinstance(document, Alert):
-                await work.watch(transaction, document.id)
-            await transaction.commit()
-        return document
-
-    async def update(self, id: str, body: bytes, actor: str) -> N:
-        document = await asyncio.to_thread(self._parse, body)
-        if document.version < 1 or document.version >= 2**63:
-            raise bad_parameter("version", "is missing; send the one that you last read")
-        if document.id not in ("", id):
-            raise bad_parameter("id", "differs from the one in the URL; leave it out")
-        document.id = id
-        async with self._database.transaction(actor=actor) as transaction:
-            await self._prepare(transaction, document, await self._load(transaction, id))
-            document = await transaction.update(self._map, document)
-            await transaction.commit()
-        return document
-
-    async def delete(self, id: str, actor: str) -> None:
-        async with self._database.transaction(actor=actor) as transaction:
-            document = await self._load(transaction, id)
-            await self._prepare(transaction, None, document)
-            await transaction.delete(self._map, document)
-            await transaction.commit()
 
 
 def _moment(at: str, zone: str) -> int:
@@ -125,7 +55,7 @@ def _moment(at: str, zone: str) -> int:
     return moment
 
 
-class Reports(Collection[Report]):
+class Reports(_Delivered[Report]):
     def _check(self, document: Report) -> None:
         validation.check_report(document, self._options, self._queries)
 
@@ -148,7 +78,7 @@ class Reports(Collection[Report]):
         return Reply(200, await asyncio.to_thread(as_page, message), "text/html; charset=utf-8")
 
 
-class Alerts(Collection[Alert]):
+class Alerts(_Delivered[Alert]):
     def _check(self, document: Alert) -> None:
         validation.check_alert(document, self._options)
 
@@ -159,6 +89,9 @@ class Alerts(Collection[Alert]):
         state = old and await transaction.load(ALERT_STATES, state_id(old.id))
         if old and state and not (new and new.query == old.query):
             await transaction.delete(ALERT_STATES, state)
+
+    async def _follow_creation(self, transaction: Transaction, document: Alert) -> None:
+        await work.watch(transaction, document.id)
 
     async def run(self, id: str) -> Job:
         async with self._database.transaction() as transaction:

@@ -1,22 +1,20 @@
 """Refusing a report or an alert that could not run, when it is saved."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import filterfalse
 
 from timebuckets.analytics.queries import Queries
 from timebuckets.core import clock
 from timebuckets.core.cron import Schedule
-from timebuckets.core.errors import InvalidInputError, bad_parameter, quote
-from timebuckets.core.query import parse_query, tag_of
+from timebuckets.core.errors import bad_parameter, quote
+from timebuckets.core.query import parse_query
+from timebuckets.core.saved_queries import as_pairs, check_lists, refuse_fields, within
 from timebuckets.core.widths import Width, parse_every
 from timebuckets.reports.content import is_empty, parameters_of
 from timebuckets.reports.destinations import DeliveryOptions
-from timebuckets.reports.documents import Alert, QueryFields, Report, as_pairs
+from timebuckets.reports.documents import Alert, Report
 
-_LISTS = ("host", "event", "by")
 _RUNS_TRIED = 3
 _MOST_QUERIES = 20
 _MOST_DESTINATIONS = 50
@@ -24,34 +22,12 @@ _MOST_BUCKETS = 1000
 _LONGEST_WINDOW = 366 * clock.DAY
 
 
-@contextmanager
-def _within(place: str) -> Iterator[None]:
-    try:
-        yield
-    except InvalidInputError as error:
-        raise bad_parameter(place, str(error), error.code) from None
-
-
-def _refuse(query: QueryFields, names: Sequence[str], reason: str) -> None:
-    for name in names:
-        if name in query:
-            raise bad_parameter(name, f"{reason}; leave it out")
-
-
 def _check_common(document: Report | Alert, options: DeliveryOptions) -> None:
-    if not document.name:
-        raise bad_parameter("name", "is empty; give a name")
     if not 0 < len(document.destinations) <= _MOST_DESTINATIONS:
         message = f"needs 1 to {_MOST_DESTINATIONS}, such as mailto:ops@example.com"
         raise bad_parameter("destinations", message)
     for destination in document.destinations:
         options.split(destination)
-
-
-def _check_lists(query: QueryFields) -> None:
-    for name, value in query.items():
-        if isinstance(value, list) and not (value and (name in _LISTS or tag_of(name))):
-            raise bad_parameter(name, "must be one value" if value else "is empty; leave it out")
 
 
 def check_report(report: Report, options: DeliveryOptions, queries: Queries) -> None:
@@ -62,9 +38,9 @@ def check_report(report: Report, options: DeliveryOptions, queries: Queries) -> 
     if not 0 < len(report.queries) <= _MOST_QUERIES:
         raise bad_parameter("queries", f"needs 1 to {_MOST_QUERIES} queries")
     for position, fields in enumerate(report.queries):
-        with _within(f"queries[{position}]"):
-            _check_lists(fields)
-            _refuse(fields, ["format"], "follows from the destination")
+        with within(f"queries[{position}]"):
+            check_lists(fields)
+            refuse_fields(fields, ["format"], "follows from the destination")
             pairs = as_pairs(parameters_of(report, fields))
             runs = [parse_query(pairs, clock.to_micros(time)) for time in times[1:]]
             if all(map(is_empty, runs)):
@@ -76,7 +52,7 @@ def check_report(report: Report, options: DeliveryOptions, queries: Queries) -> 
 
 
 def _check_width(name: str, text: object, buckets: int) -> None:
-    with _within(name):
+    with within(name):
         width = parse_every(str(text))
     if not isinstance(width, Width):
         raise bad_parameter(name, f"{quote(str(text))} is not a length of time; use one such as 5m")
@@ -92,15 +68,15 @@ def check_alert(alert: Alert, options: DeliveryOptions) -> None:
         raise bad_parameter(
             "buckets", f"must be from 1 to {_MOST_BUCKETS:,}, and 1 with silent_for"
         )
-    with _within("query"):
-        _refuse(
+    with within("query"):
+        refuse_fields(
             alert.query, ["from", "to", "top", "fill", "format", "chart"], "is the alert's to set"
         )
-        _check_lists(alert.query)
+        check_lists(alert.query)
         if limits and "every" not in alert.query:
             raise bad_parameter("every", "is missing; give the buckets' width, such as 1m")
         if not limits:
-            _refuse(alert.query, ["every", "stat"], "does not go with silent_for")
+            refuse_fields(alert.query, ["every", "stat"], "does not go with silent_for")
         parse_query(as_pairs(alert.query), clock.now())
         if limits:
             _check_width("every", alert.query["every"], alert.buckets)

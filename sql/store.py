@@ -179,6 +179,9 @@ class EventStore(Protocol):
     def control(self) -> Control:
         """The way to the documents and jobs in the same database."""
 
+    async def dialect(self) -> str | None:
+        """That of its TimedEvent, if it has one."""
+
     async def ping(self) -> None:
         """Raise UnavailableError unless the database answers."""
 

@@ -21,6 +21,8 @@ export async function fetchWithLogin(url, options) {
   }
 }
 
+export const needsKey = () => !logout.hidden;
+
 function showCaller({ name }) {
   logout.hidden = !name;
   logout.title = `Logged in with ${name}`;

@@ -22,7 +22,7 @@ from timebuckets.cli.common import (
 )
 
 _FORMAT_OF_SUFFIX = {".json": "json", ".csv": "csv", ".arrow": "arrow", ".html": "html",
-                     ".htm": "html", ".png": "png", ".txt": "table"}  # fmt: skip
+                     ".htm": "html", ".png": "png", ".txt": "table", ".sql": "sql"}  # fmt: skip
 
 Start = Annotated[
     Text,
@@ -37,7 +37,7 @@ Every = Annotated[
 Format = Annotated[
     Text,
     option(
-        "table, json, csv, arrow, plotly, html or png. [table, or by -o's suffix]",
+        "table, json, csv, arrow, plotly, html, png or sql. [table, or by -o's suffix]",
         "NAME",
         "--format",
     ),
@@ -59,6 +59,7 @@ def query(
     fill: Annotated[Text, option("none leaves out empty buckets. [zero]", "zero|none")] = None,
     output_format: Format = None,
     chart: Annotated[Text, option("line, stacked, bar or heatmap.", "KIND")] = None,
+    compare: Annotated[Text, option("Draw the period before as well.", "day|week")] = None,
     output: Annotated[Path | None, option("Write to a file.", "FILE", "-o", "--output")] = None,
     table: flags.TableInPlace = None,
     time_field: flags.TimeField = None,
@@ -79,7 +80,7 @@ def query(
     parameters = pairs_of(
         {"from": start, "to": end, "every": every, "tz": tz, "week_start": week_start, "by": by}
         | {"host": host, "event": event, "stat": stat, "top": top, "fill": fill, "chart": chart}
-        | {"format": "arrow" if chosen == "table" else chosen}
+        | {"compare": compare, "format": "arrow" if chosen == "table" else chosen}
     )
 
     async def ask() -> bytes:

@@ -45,6 +45,7 @@ def serve(
     max_future: Annotated[Text, option("How far ahead a time may be. [86400]", "SECONDS")] = None,
     max_queries: Annotated[Text, option("Running at once. [4]", "N")] = None,
     max_waiting_queries: Annotated[Text, option("Waiting for their turn. [256]", "N")] = None,
+    max_viewers: Annotated[Text, option("Live streams at once. [1000]", "N")] = None,
     max_request_bytes: Annotated[Text, option("A body, decompressed. [32MiB]", "SIZE")] = None,
     max_buffer_bytes: Annotated[Text, option("Waiting for commit. [256MiB]", "SIZE")] = None,
     max_series: Annotated[Text, option("Host-and-event pairs. [100000]", "N")] = None,

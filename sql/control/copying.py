@@ -2,11 +2,12 @@
 
 from collections.abc import AsyncIterator, Sequence
 
+from timebuckets.core.errors import StoreError
 from timebuckets.sql.control.link import Control, Link, Rows, run
 from timebuckets.sql.control.tables import fit_table, layouts
 
 _OUR_COLUMNS = {"Report": ["Name"], "Alert": ["Name"], "AlertState": ["Alerts"],
-                "AccessKey": ["Revoked"]}  # fmt: skip
+                "AccessKey": ["Revoked"], "Dashboard": ["Name"]}  # fmt: skip
 _AUDIT = ["Occurred", "Actor", "Action", "Related", "JSON"]
 _JOB = ["in_process", "kind", "job_key", "payload", "attempts", "max_attempts", "backoff_seconds",
         "every_seconds", "queued_date", "due_date", "start_date", "end_date", "lease", "lease_date",
@@ -49,10 +50,13 @@ async def _steps(link: Link) -> Rows:
     return await run(link, "select_rows", table="AppliedStep", condition="1 = 1", **fields)
 
 
+async def _count(link: Link, table: str) -> int:
+    return int((await run(link, "count_documents", table=table, condition="1 = 1"))[0][0])
+
+
 async def has_documents(control: Control) -> bool:
     async with control.begin("documents") as link:
-        changes = await run(link, "count_documents", table="AuditEntry", condition="1 = 1")
-        return bool(changes[0][0] or await _steps(link))
+        return bool(await _count(link, "AuditEntry") or await _steps(link))
 
 
 async def migrated_applications(control: Control) -> list[str]:
@@ -85,5 +89,10 @@ async def copy_documents(source: Control, target: Control, copy_id: str) -> int:
                     await _insert(link, "AppliedStep", ["Application", "Step", "Applied"], [step])
             await run(link, "record_step", _MARK + copy_id, step=1)
             await link.commit()
-        counts = [await run(origin, "count_documents", table=t, condition="1 = 1") for t in tables]
-        return sum(rows[0][0] for rows in counts)
+        elif await _count(origin, "AuditEntry") != await _count(link, "AuditEntry"):
+            raise StoreError(
+                "keys or other documents have changed since they were copied, and a copy is never "
+                "brought up to date; copy into an empty database",
+                code="copy_differs",
+            )
+        return sum([await _count(origin, table) for table in tables])

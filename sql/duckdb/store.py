@@ -123,6 +123,9 @@ class DuckDbStore:
         afterwards = await self._engine.read(summaries.compare)
         return replace(report, repaired=not afterwards.mismatches)
 
+    async def dialect(self) -> str:
+        return "duckdb"
+
     async def ping(self) -> None:
         await self._engine.read_for_writer(partial(scalar, statement=STATEMENTS["ping"]))
 

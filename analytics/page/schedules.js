@@ -1,0 +1,147 @@
+// Reports and alerts: their lists, and their forms, which may start from the explorer's graph.
+
+import { get, list, pathOf, save, send } from "./api.js";
+import { isFilter, ZONES } from "./controls.js";
+import { confirmDeletion } from "./dashboards.js";
+import { button, dialog, field, h, listing, select, suggest, table, toast } from "./dom.js";
+import { asRelative, local, number } from "./text.js";
+import { asFields, asText, BROWSER_ZONE, changed, currentQuery, link, without } from "./url.js";
+
+const CRONS = ["0 8 * * *", "0 8 * * 1-5", "0 8 * * 1", "0 8 1 * *", "@hourly"];
+const MOST_JUDGED = 30;
+
+const asLine = (fields) => asText(changed("", fields));
+const fromLine = (line) => asFields(new URLSearchParams(line.trim().replace(/^\S*\?/, "")));
+const lines = (text) => text.split("\n").filter((line) => line.trim());
+const text = (name, value = "", more = {}) => h("input", { name, value: value ?? "", ...more });
+
+function edit(collection, old, fields, read, afterwards) {
+  const noun = collection.slice(0, -1);
+  const destinations = h("textarea", { name: "destinations", rows: 2, value: (old.destinations ?? []).join("\n") });
+  const all = [
+    field("Name", text("name", old.name, { required: true })),
+    ...fields,
+    field("Send to", destinations, "One on each line: a mail address, webhook:NAME or folder:NAME."),
+  ];
+  dialog(old.id ? `Edit the ${noun}` : `New ${noun}`, all, "Save", async (given) => {
+    const places = lines(given.destinations).map((place) => place.trim().replace(/^(?=[^:]*@)/, "mailto:"));
+    const saved = await save(collection, { ...old, name: given.name, destinations: places, ...read(given) });
+    toast("Saved ", h("a", { href: link({ view: collection }) }, saved.name), ".");
+    await afterwards?.();
+  });
+}
+
+function editReport(report, afterwards) {
+  const [cron, tz] = [text("cron", report.cron), text("tz", report.tz)];
+  const queries = h("textarea", { name: "queries", rows: 3, value: report.queries.map(asLine).join("\n") });
+  const fields = [
+    h("div.pair", {}, field("Schedule", cron, "As in a crontab: 0 8 * * 1 is Mondays at 08:00."), field("Time zone", tz)),
+    field("Graphs", queries, "One on each line, as in the explorer's address. “now” is the time of each run."),
+  ];
+  suggest(cron, CRONS);
+  suggest(tz, ZONES);
+  const read = (given) => ({ cron: given.cron, tz: given.tz, queries: lines(given.queries).map(fromLine) });
+  edit("reports", report, fields, read, afterwards);
+}
+
+function editAlert(alert, afterwards) {
+  const kind = select("kind", { threshold: "A series passes a threshold", silence: "A series goes silent" });
+  kind.value = alert.silent_for ? "silence" : "threshold";
+  const { every, stat, ...query } = alert.query;
+  const limit = (name) => text(name, alert[name], { type: "number", step: "any" });
+  const threshold = h(
+    "div.pair", {},
+    field("Stat", text("stat", stat ?? "count")), field("In buckets of", text("every", every ?? "1m")),
+    field("Above", limit("above")), field("Below", limit("below")),
+    field("Buckets in a row", text("buckets", alert.buckets ?? 1, { type: "number", min: 1 })),
+  );
+  const silence = field("Silent for", text("silent_for", alert.silent_for ?? "10m"));
+  kind.onchange = () => (silence.hidden = !(threshold.hidden = kind.value === "silence"));
+  kind.onchange();
+  const fields = [field("When", kind), threshold, silence, field("Series", text("query", asLine(query)), "Filters and grouping, as in the explorer's address.")];
+  const read = (given) => {
+    const series = fromLine(given.query);
+    if (given.kind === "silence") return { query: series, above: null, below: null, buckets: 1, silent_for: given.silent_for };
+    const [above, below] = [given.above, given.below].map((value) => (value === "" ? null : Number(value)));
+    return { query: { ...series, stat: given.stat, every: given.every }, above, below, buckets: Number(given.buckets), silent_for: null };
+  };
+  edit("alerts", alert, fields, read, afterwards);
+}
+
+export function schedule(meta) {
+  let query = without(currentQuery(), ["tz"]);
+  const isFixed = ["from", "to"].some((end) => /^\d/.test(query.get(end) ?? ""));
+  if (isFixed) query = changed(query, asRelative(meta)); // or every run would be the same
+  editReport({ cron: CRONS[0], tz: meta.tz, queries: [asFields(changed(query, { from: query.get("from") ?? "now-1h" }))] });
+}
+
+export function alertOn(meta) {
+  const kept = [...currentQuery()].filter(([name]) => isFilter(name) || name === "by" || name === "tz");
+  const every = /^\d/.test(meta.every) ? meta.every : "1m"; // so that a threshold can be read off the graph
+  editAlert({ query: { ...asFields(new URLSearchParams(kept)), stat: meta.stat, every } });
+}
+
+function actions(collection, each, act, update, ...first) {
+  const run = act(async () => {
+    await send("POST", `${pathOf(collection, each.id)}/run`);
+    toast("Queued. ", h("a", { href: link({ view: "activity", id: each.id }) }, "See its runs"), ".");
+  });
+  return h(
+    "div.buttons", {}, first,
+    button("Run now", run),
+    button("Edit", () => (collection === "reports" ? editReport : editAlert)(each, update)),
+    h("a.button", { href: link({ view: "activity", id: each.id }) }, "History"),
+    button("Delete", () => confirmDeletion(collection, each, update)),
+  );
+}
+
+const sentTo = (each) => each.destinations.map((place) => place.replace("mailto:", "")).join(", ");
+
+export function reports(signal) {
+  const blank = { cron: CRONS[0], tz: BROWSER_ZONE, queries: [{ from: "now-1d" }] };
+  const view = listing("Reports", button("New report", () => editReport(blank, view.update)), async (act) => {
+    // A key that only reads may not see jobs.
+    const runs = await get("v1/jobs?kind=report-delivery&limit=1000", signal).catch(() => ({ items: [] }));
+    const rows = (await list("reports", signal)).map((each) => {
+      const last = runs.items.find((job) => job.payload.report === each.id);
+      const preview = h("a.button", { href: `${pathOf("reports", each.id)}/preview`, target: "_blank" }, "Preview");
+      const outcome = last && h(last.error ? "span.bad" : "span", {}, `${local(last.payload.time)}, ${last.error ? "failing" : last.state}`);
+      return [each.name, [h("code", {}, each.cron), ` ${each.tz}`], sentTo(each), outcome ?? "–", actions("reports", each, act, view.update, preview)];
+    });
+    return table(["Name", "Schedule", "Sent to", "Last run", "Actions"], rows, "None yet. Under any graph, choose “Schedule this”.");
+  });
+  return view;
+}
+
+function condition({ query, above, below, buckets, silent_for: silentFor }) {
+  if (silentFor) return `silent for ${silentFor}`;
+  const limits = [above != null && `above ${number(above)}`, below != null && `below ${number(below)}`].filter(Boolean);
+  return `${query.stat ?? "count"} ${limits.join(" or ")} for ${buckets} × ${query.every}`;
+}
+
+async function judge(alerts, cells, signal) {
+  for (const [at, each] of alerts.slice(0, MOST_JUDGED).entries()) {
+    try {
+      const { firing } = await get(`${pathOf("alerts", each.id)}/preview`, signal);
+      const names = firing.slice(0, 5).map(({ labels }) => Object.values(labels).join(" · ") || "all events");
+      cells[at].textContent = firing.length ? `Met by ${names.join(", ")}${firing.length > 5 ? ` and ${firing.length - 5} more` : ""}` : "Not met";
+      cells[at].className = firing.length ? "bad" : "";
+    } catch (error) {
+      Object.assign(cells[at], { textContent: error.message, className: "bad" });
+    }
+  }
+}
+
+export function alerts(signal) {
+  const view = listing("Alerts", button("New alert", () => editAlert({ query: { by: "host" } }, view.update)), async (act) => {
+    const all = await list("alerts", signal);
+    const verdicts = all.map(() => h("span", {}, "–"));
+    judge(all, verdicts, signal);
+    const rows = all.map((each, at) => {
+      const graph = h("a.button", { href: link(each.query) }, "Graph");
+      return [each.name, condition(each), sentTo(each), verdicts[at], actions("alerts", each, act, view.update, graph)];
+    });
+    return table(["Name", "Condition", "Sent to", "Now", "Actions"], rows, "None yet. Under any graph, choose “Alert on this”.");
+  });
+  return view;
+}

@@ -1,0 +1,6 @@
+CREATE TABLE Dashboard (
+    Id      VARCHAR NOT NULL CONSTRAINT PK_Dashboard PRIMARY KEY,
+    Version bigint NOT NULL,
+    Name    VARCHAR NOT NULL CONSTRAINT UQ_Dashboard_1 UNIQUE,
+    JSON    VARCHAR NOT NULL
+);

@@ -1,0 +1,34 @@
+-- The words of ../plain.py.
+
+-- name: events
+public.TimedEvent
+
+-- name: count
+COUNT(*)
+
+-- name: time
+TIMESTAMP '{iso}'
+
+-- name: text
+'{text}'
+
+-- name: name
+"{name}"
+
+-- name: tag
+(Tags ->> '{name}')
+
+-- name: bucket
+{origin} + floor(extract(epoch FROM DateTime - {origin}) / {seconds}) * INTERVAL '{seconds} seconds'
+
+-- name: shifted
+DateTime + INTERVAL '{seconds} seconds'
+
+-- name: weekday
+to_char({wall}, 'FMDay')
+
+-- name: hour
+CAST(extract(hour FROM {wall}) AS int)
+
+-- name: percentile
+percentile_disc({share}) WITHIN GROUP (ORDER BY Value)
