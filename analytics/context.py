@@ -1,10 +1,12 @@
 """What a graph needs besides its own events: silent series, and an earlier period."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 import numpy as np
 
+from timebuckets.analytics.legend import reading_order
 from timebuckets.core.clock import DAY, HOUR
 from timebuckets.core.errors import InvalidInputError, bad_parameter
 from timebuckets.core.query import COMPARISONS, Query, Stat, tag_of
@@ -39,8 +41,9 @@ def span_before(result: Result) -> tuple[int, int]:
 async def with_context(result: Result, ask: Ask) -> Result:
     if not len(result.buckets):
         return result
-    if result.query.start != "first" and result.query.fills_empty:
-        result = _with_series(result, await _silent_series(result, ask))
+    may_have_silent = result.query.start != "first" and result.query.fills_empty
+    silent = await _silent_series(result, ask) if may_have_silent else []
+    result = await asyncio.to_thread(_with_series, result, silent)
     if result.query.compare:
         result = await _with_earlier(result, ask)
     return result
@@ -64,19 +67,15 @@ async def _silent_series(result: Result, ask: Ask) -> list[Series]:
 
 
 def _with_series(result: Result, silent: list[Series]) -> Result:
-    if not silent:
-        return result
-
-    def order(series: Series) -> tuple[bool, list[tuple[bool, str]]]:
-        return series.rest, [(text is None, text or "") for text in series.labels.values()]
-
-    everyone = sorted([*result.series, *silent], key=order)
+    everyone = sorted([*result.series, *silent], key=reading_order)
     places = {series.key: place for place, series in enumerate(everyone)}
     moved = np.array([places[series.key] for series in result.series], np.int64)
     cells = replace(result.cells, series=moved[result.cells.series])
     have = "1 series has" if len(silent) == 1 else f"{len(silent)} series have"
     note = Note("silent_series", f"{have} events shortly before this span, and none in it.")
-    return replace(result, series=everyone, cells=cells, notes=[*result.notes, note])
+    return replace(
+        result, series=everyone, cells=cells, notes=[*result.notes, *[note] * bool(silent)]
+    )
 
 
 async def _with_earlier(result: Result, ask: Ask) -> Result:

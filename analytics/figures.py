@@ -7,7 +7,7 @@ import numpy as np
 
 from timebuckets.analytics.axes import Axis, horizontal_axis
 from timebuckets.analytics.json_lists import encode
-from timebuckets.analytics.legend import colour_of, name_for_plotly
+from timebuckets.analytics.legend import colours_of, name_for_plotly
 from timebuckets.analytics.overlays import period_before, veil_partial_buckets
 from timebuckets.core.clock import format_instant
 from timebuckets.core.result import FoldAxis, Result, TimeAxis
@@ -95,7 +95,7 @@ def _curves(result: Result, axis: Axis, layout: Json) -> list[Json]:
     layout |= {
         "xaxis": _GRID | ({"type": "category"} if is_total else axis.layout),
         "yaxis": _GRID | {"title": {"text": _measure(result)}},
-        "showlegend": not is_total,
+        "showlegend": not is_total and bool(result.query.by),
         "legend": {"tracegroupgap": 0, "traceorder": "normal"},
         "hovermode": "x unified" if is_unified else "closest",
         "barmode": "relative" if is_total or result.query.chart == "stacked" else "group",
@@ -104,8 +104,8 @@ def _curves(result: Result, axis: Axis, layout: Json) -> list[Json]:
         layout["yaxis"]["rangemode"] = "tozero"
     points = _sparse_points(result, axis) if draws_only_events(result) else _points(result, axis)
     traces = []
-    for series, trace in zip(result.series, points, strict=True):
-        trace |= {"name": name_for_plotly(series), **_style(result, colour_of(series))}
+    for series, trace, colour in zip(result.series, points, colours_of(result.series), strict=True):
+        trace |= {"name": name_for_plotly(series), **_style(result, colour)}
         if result.earlier:
             trace["legendgroup"] = trace["name"]
         if is_total:
@@ -164,7 +164,11 @@ def _heatmap(result: Result, axis: Axis, layout: Json) -> list[Json]:
     if isinstance(fold, FoldAxis) and is_week and len(result.series) <= _MOST_PANELS:
         return [common | panel for panel in _week_panels(result, fold, layout)]
     layout["xaxis"] = _GRID | axis.layout
-    layout["yaxis"] = _GRID | {"type": "category", "autorange": "reversed"}
+    layout["yaxis"] = _GRID | {
+        "type": "category",
+        "autorange": "reversed",
+        "tickfont": {"size": 10},
+    }
     trace = {
         "x": axis.positions,
         "y": [name_for_plotly(series) for series in result.series],

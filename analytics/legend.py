@@ -1,9 +1,9 @@
-"""A series' name and colour. Both follow from its labels alone, so they are the same everywhere."""
+"""A series' name and colour. Both follow from its labels, so that every figure agrees."""
 
 import math
 import re
 import zlib
-from functools import lru_cache
+from collections.abc import Sequence
 
 from timebuckets.core.query import tag_of
 from timebuckets.core.result import Series
@@ -12,8 +12,10 @@ REST_COLOUR = "#9ca3af"
 
 _ALL_COLOUR = "#3b82f6"
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
-_LIGHTNESSES = (0.62, 0.72, 0.54)  # all of which stand out from white, and from near black
+_LIGHTNESSES = (0.56, 0.66, 0.76, 0.61, 0.71)  # all stand out from white, and from near black
 _CHROMA = 0.16
+_MOST_KEPT_APART = 12
+_NUMBER = re.compile(r"([0-9]{1,9})")
 _LAST_NUMBER = re.compile(r"[0-9]{1,9}(?=[^0-9]*$)")
 # Plotly reads labels as HTML, as TeX between dollar signs, and as templates after "%".
 _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "$": "&#36;", "%": "&#37;"})
@@ -33,20 +35,41 @@ def name_for_plotly(series: Series) -> str:
     return plain_name(series).translate(_ESCAPES)
 
 
-def colour_of(series: Series) -> str:
-    if series.rest:
-        return REST_COLOUR
-    return _colour(plain_name(series)) if series.labels else _ALL_COLOUR
+def reading_order(series: Series) -> tuple[bool, list[tuple[bool, list[str | int]]]]:
+    """As people sort: fe2 before fe10."""
+
+    def pieces(text: str) -> list[str | int]:
+        return [int(part) if at % 2 else part for at, part in enumerate(_NUMBER.split(text))]
+
+    return series.rest, [(text is None, pieces(text or "")) for text in series.labels.values()]
 
 
-@lru_cache(maxsize=4096)
-def _colour(name: str) -> str:
+def colours_of(everyone: Sequence[Series]) -> list[str]:
+    """A host's never changes. Other names move on from a hue that is too near one already taken."""
+    colours, taken = [], list[float]()
+    least = min(1.0, 3.5 / max(1, len(everyone)))
+    for series in everyone:
+        if not series.labels:
+            colours.append(REST_COLOUR if series.rest else _ALL_COLOUR)
+            continue
+        step = _step_of(plain_name(series))
+        if "host" not in series.labels and len(everyone) <= _MOST_KEPT_APART:
+            free = (n for n in range(step, step + 50) if _distance(n, taken) >= least)
+            taken.append((step := next(free, step)) * _GOLDEN_ANGLE)
+        colours.append(_from_oklch(_LIGHTNESSES[step % len(_LIGHTNESSES)], step * _GOLDEN_ANGLE))
+    return colours
+
+
+def _step_of(name: str) -> int:
     """Numbered names, such as fe1 to fe40, take hues as far apart as can be."""
     number = _LAST_NUMBER.search(name)
-    step = zlib.crc32(_LAST_NUMBER.sub("", name, 1).encode()) % 9973 + int(
-        number[0] if number else 0
-    )
-    return _from_oklch(_LIGHTNESSES[step % 3], step * _GOLDEN_ANGLE)
+    family = _LAST_NUMBER.sub("", name, 1)
+    return zlib.crc32(family.encode()) % 9973 + int(number[0] if number else 0)
+
+
+def _distance(step: int, hues: Sequence[float]) -> float:
+    turns = (math.remainder(step * _GOLDEN_ANGLE - hue, math.tau) for hue in hues)
+    return min(map(abs, turns), default=math.pi)
 
 
 def _from_oklch(lightness: float, hue: float) -> str:

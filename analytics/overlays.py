@@ -6,7 +6,7 @@ import numpy as np
 
 from timebuckets.analytics.axes import Axis, horizontal_axis
 from timebuckets.analytics.labels import wall_texts
-from timebuckets.analytics.legend import REST_COLOUR, colour_of, name_for_plotly
+from timebuckets.analytics.legend import REST_COLOUR, colours_of, name_for_plotly
 from timebuckets.core.clock import Integers, to_datetime
 from timebuckets.core.query import COMPARISONS
 from timebuckets.core.result import Result, TimeAxis
@@ -68,11 +68,12 @@ def period_before(result: Result, axis: Axis) -> list[Json]:
     if result.query.chart == "stacked":
         total = trace(f"all, the {words}", REST_COLOUR, np.nansum(values, axis=0))
         return [total | {"x": ["all events"]} if result.every == "all" else total]
-    shown, traces = {series.key for series in result.series} - {None}, []
+    colours = dict(zip((s.key for s in result.series), colours_of(result.series), strict=True))
+    traces = []
     for series, row in zip(earlier.series, values, strict=True):
-        if series.key in shown:
+        if series.key in colours and not series.rest:
             name = name_for_plotly(series)
-            line = trace(f"{name}, the {words}", colour_of(series), row)
+            line = trace(f"{name}, the {words}", colours[series.key], row)
             line |= {"legendgroup": name, "showlegend": False}
             traces.append(line | {"x": [name]} if result.every == "all" else line)
     return traces

@@ -36,6 +36,7 @@ from timebuckets.sql.store import Aggregation, EventStore, TooManyCellsError, To
 T = TypeVar("T")
 
 _MOST_AUTO_BUCKETS = 1000
+_MOST_AUTO_BUCKETS_ON_PAGE = 320  # with more, the noise of forty lines hides the odd one
 _LARGE_CELLS = 500_000  # larger results are written one at a time, to bound their memory
 
 
@@ -241,5 +242,6 @@ def _lay_grid(query: Query, span: Span) -> tuple[Resolution, Grid]:
     start, end = span.start, max(span.end, span.start + 1)
     every = query.every
     if every == "auto":
-        every = round_width(query.calendar, start, end, _MOST_AUTO_BUCKETS)
+        most = _MOST_AUTO_BUCKETS_ON_PAGE if query.format == "view" else _MOST_AUTO_BUCKETS
+        every = round_width(query.calendar, start, end, most)
     return every, build_grid(every, query.calendar, start, end)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from timebuckets.analytics.context import Ask, counting, span_before
-from timebuckets.analytics.legend import colour_of, plain_name
+from timebuckets.analytics.legend import colours_of, plain_name
 from timebuckets.core.clock import SECOND, format_instant, offset_at
 from timebuckets.core.query import Filter
 from timebuckets.core.result import Result, Series, TimeAxis
@@ -96,7 +96,7 @@ def _rows(
     all_events = sum(events.values()) or 1
     peaks = np.fmax.reduce(result.matrix(), axis=1).tolist()
     span, zone, rows = result.span, result.query.calendar.zone, []
-    for series, peak in zip(result.series, peaks, strict=True):
+    for series, peak, colour in zip(result.series, peaks, colours_of(result.series), strict=True):
         key = series.key
         ends = seen.get(key, ())
         gap = min(span.end, span.now) - max(ends, default=span.start)
@@ -104,7 +104,7 @@ def _rows(
         row = {
             "name": plain_name(series),
             "labels": series.labels,
-            "colour": colour_of(series),
+            "colour": colour,
             "total": totals.get(key, nothing),
             "share": events.get(key, 0) / all_events,
             "peak": peak,

@@ -20,7 +20,7 @@ from harness import serving, timed_command
 from playwright.sync_api import Browser, sync_playwright
 
 HOSTS = 40
-FOR_README = "?from=now-6h&every=5m"
+FOR_README = "?from=now-6h&every=10m"
 VIEWS = {
     "explorer": FOR_README,
     "overlay": "?from=now-24h&host=fe17&host=fe2&every=15m&compare=day",
@@ -65,7 +65,7 @@ def a_bad_night() -> pa.Table:
         "host": pa.array([f"fe{n}" for n in range(HOSTS + 1)]).take(host),
         "event": pa.array(["Received", "Searched", "Failed"]).take(kinds),
         "value": random.lognormal(3.5 + (host == 31) * (ago < 92 * 60), 0.5).round(1),
-        "tag.status": pa.array(["200", "200", "500"]).take(kinds),
+        "status": pa.array(["200", "200", "500"]).take(kinds),
     }
     return pa.table(columns).sort_by("time")
 
@@ -86,7 +86,8 @@ def shoot(browser: Browser, url: str, path: Path, theme: str, width: int, click:
 def main(scratch: Path, folder: Path | None) -> None:
     os.environ["TIMEBUCKETS_FOLDERS"] = json.dumps({"archive": str(scratch / "archive")})
     pq.write_table(a_bad_night(), scratch / "events.parquet")
-    timed_command("import", scratch / "events.parquet", "--db", scratch / "night.duckdb")
+    flags = ("--tag-field", "status", "--db", scratch / "night.duckdb")
+    timed_command("import", scratch / "events.parquet", *flags)
     with (
         serving(scratch / "night.duckdb") as service,
         serving(scratch / "empty.duckdb") as empty,

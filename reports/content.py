@@ -33,7 +33,13 @@ class Row(msgspec.Struct):
 
 
 def parameters_of(report: Report, query: QueryFields) -> QueryFields:
-    return {"tz": report.tz} | {name: value for name, value in query.items() if name != "title"}
+    """Those of its numbers. `title` and `compare` are the graph's alone."""
+    return {"tz": report.tz} | {k: v for k, v in query.items() if k not in ("title", "compare")}
+
+
+def graph_parameters_of(report: Report, query: QueryFields) -> QueryFields:
+    compare = {name: value for name, value in query.items() if name == "compare"}
+    return parameters_of(report, query) | compare | {"format": "plotly"}
 
 
 def is_empty(query: Query) -> bool:
@@ -65,7 +71,7 @@ async def _section(
     every_series = parameters | {"top": "all"}
     result, csv = await ask(as_pairs(every_series), lambda found: (found, tables.to_csv(found)))
     span, rows = result.span, []
-    graph = parameters | {"format": "plotly"}
+    graph = graph_parameters_of(report, query)
     figure, title = await ask(
         as_pairs(graph), lambda r: (figures.untitled(figures.to_json(r)), figures.title(r))
     )

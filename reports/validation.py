@@ -11,7 +11,7 @@ from timebuckets.core.errors import bad_parameter, quote
 from timebuckets.core.query import parse_query
 from timebuckets.core.saved_queries import as_pairs, check_lists, refuse_fields, within
 from timebuckets.core.widths import Width, parse_every
-from timebuckets.reports.content import is_empty, parameters_of
+from timebuckets.reports.content import graph_parameters_of, is_empty
 from timebuckets.reports.destinations import DeliveryOptions
 from timebuckets.reports.documents import Alert, Report
 
@@ -41,7 +41,7 @@ def check_report(report: Report, options: DeliveryOptions, queries: Queries) -> 
         with within(f"queries[{position}]"):
             check_lists(fields)
             refuse_fields(fields, ["format"], "follows from the destination")
-            pairs = as_pairs(parameters_of(report, fields))
+            pairs = as_pairs(graph_parameters_of(report, fields))
             runs = [parse_query(pairs, clock.to_micros(time)) for time in times[1:]]
             if all(map(is_empty, runs)):
                 message = "is not before to at the scheduled times; make from earlier, or to later"

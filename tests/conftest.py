@@ -119,13 +119,27 @@ def browser_path(monkeypatch):
 
 @pytest.fixture
 def page(browser_path):
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=browser_path)
         tab = browser.new_page(timezone_id="Europe/Berlin", viewport={"width": 1280, "height": 720})
         faults = []
         tab.on("pageerror", lambda error: faults.append(str(error)))
+        # The browser itself logs each refusal and lost connection, which some tests bring about.
+        tab.on(
+            "console",
+            lambda line: (
+                line.type == "error"
+                and not line.text.startswith("Failed to load resource")
+                and faults.append(line.text)
+            ),
+        )
+        local = ("http://127.0.0.1:", "file:", "blob:", "data:")
+        tab.on("request", lambda sent: sent.url.startswith(local) or faults.append(sent.url))
+        tab.on("response", lambda reply: reply.status in (404, 500) and faults.append(reply.url))
+        tab.context.grant_permissions(["clipboard-read", "clipboard-write"])
+        expect.set_options(timeout=20_000)
         yield tab
         browser.close()
     assert not faults

@@ -19,6 +19,7 @@ READ = {
     "GET /v1/buckets", "GET /v1/series", "GET /metrics", "GET /openapi.json", "GET /login",
     "GET /v1/reports", "GET /v1/reports/{id}", "GET /v1/reports/{id}/preview",
     "GET /v1/alerts", "GET /v1/alerts/{id}", "GET /v1/alerts/{id}/preview",
+    "GET /v1/live", "GET /v1/dashboards", "GET /v1/dashboards/{id}",
 }  # fmt: skip
 EVENT = b'{"event": "e"}'
 
@@ -58,7 +59,7 @@ async def test_no_route_answers_without_its_scope(guarded, keys):
             if scope == "unknown" and route.method != "POST":
                 continue  # each waits for a fresh look at the keys
             reply = await guarded.request(route.method, path, headers=key and bearer(key))
-            await reply.read()
+            reply.close()
             if name in OPEN or scope in (needed, "admin"):
                 assert reply.status not in (401, 403, 500), (name, scope)
             else:

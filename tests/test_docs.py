@@ -48,7 +48,7 @@ def test_examples(start_service, new_server_database, mailbox, monkeypatch, name
 def test_links_lead_somewhere():
     for name, path in PAGES.items():
         for file, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", text_of(name)):
-            target = (path.parent / file if file else path).read_text("utf-8")
+            target = (path.parent / file if file else path).read_text("utf-8", "replace")
             headings = re.findall(r"^#+ (.*)", target.lower(), re.M)
             assert not anchor or anchor in [text.replace(" ", "-") for text in headings], name
     assert all(f"docs/{name}" in text_of("README.md") for name in PAGES if name != "README.md")

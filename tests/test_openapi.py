@@ -33,6 +33,7 @@ def test_schemathesis_finds_no_failure_and_no_undescribed_answer(start_service):
         [
             Path(sys.executable).with_name("schemathesis"), "run", f"{service.url}/openapi.json",
             "--header", f"Authorization: Bearer {KEY}", "--checks", checks, "--no-color",
+            "--exclude-path", "/v1/live",  # which never ends
             "--phases", "examples,coverage,fuzzing", "--suppress-health-check", "all",
             "--seed", os.environ.get("TIMEBUCKETS_TEST_SEED", "1"),
             "--max-examples", os.environ.get("TIMEBUCKETS_TEST_EXAMPLES", "15"),

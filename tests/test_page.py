@@ -1,60 +1,192 @@
-"""The page and HTML files, in a real browser."""
+"""The explorer and HTML files, in a real browser. The fixture fails on any console error."""
 
+import re
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from support.backend import hits
+from support.browser import click, copied, enter, wait_for_totals
 from support.processes import run, wait_until
 
-NASTY = ["<img src=x onerror=alert(1)>", "<b>$x$</b> &amp; %{meta.tz}", "</script><!--"]
+NASTY = [
+    "</script><!--",
+    "<a href=x>y</a>",
+    "<b>$x$</b> &amp; %{meta.tz}",
+    "<img src=x onerror=alert(1)>",
+]
+DAY = "/?from=2024-05-17&to=2024-05-18&tz=UTC"
 
 
-def wait_for_totals(page, expected):
-    totals = """document.getElementById("graph").data?.map(
-        line => [line.name, line.y.reduce((a, b) => a + b, 0)]
-    )"""
-    wait_until(lambda: page.evaluate(totals) == list(map(list, expected.items())))
+def ago(**length):
+    return (datetime.now(UTC) - timedelta(**length)).isoformat()
 
 
-def enter(page, label, text):
-    page.get_by_label(label, exact=True).fill(text)
-    page.get_by_label(label, exact=True).press("Enter")
+def column(page, name):
+    return page.locator(f".series tbody .{name}")
 
 
-def test_controls_refresh_and_no_other_origin(page, start_service):
-    service, requested = start_service(), []
-    page.on("request", lambda request: requested.append(request.url))
+def test_the_first_run_shows_a_line_that_works_and_then_its_event(page, start_service):
+    page.goto(start_service().url)
+    line = page.locator(".welcome code").first.text_content()
+    subprocess.run(f"{line} --noproxy 127.0.0.1", shell=True, check=True)
+    expect(page.locator(".welcome")).to_contain_text("has arrived, from fe1")
+    wait_for_totals(page, {"fe1": 1})
+
+
+@pytest.mark.parametrize("chart", ["line", "heatmap"])
+def test_the_live_graph_scrolls_and_stays_equal_to_a_fresh_answer(page, start_service, chart):
+    service, asked = start_service(), []
+    service.post([*hits(None), *hits(None, host="b")])
+    page.on("request", lambda request: "/v1/" in request.url and asked.append(request.url))
+    page.goto(f"{service.url}/?from=now-1m&every=1s&tz=UTC&chart={chart}")
+    expect(column(page, "total")).to_have_text(["1", "1"])
+    drawn = "(d => d && [d.x, d.z?.[0] ?? d.y])(document.getElementById('graph').data?.[0])"
+    first = wait_until(lambda: page.evaluate(drawn))[0][0]
+    service.post(hits(None, ago(seconds=20), ago(seconds=20)))
+    times, counts = wait_until(
+        lambda: (d := page.evaluate(drawn))[0][0] > first and sum(d[1]) == 4 and d
+    )
+    fresh = service.ask(start="now-5m", every="1s", host="a", fill="none")
+    assert {time.replace(" ", "T"): n for time, n in zip(times, counts, strict=True) if n} == dict(
+        zip((time[:19] for time in fresh["time"]), fresh["series"][0]["values"], strict=True)
+    )
+    assert len(set(times)) == len(counts) == 61
+    assert [url.partition("?")[0] for url in asked] == [f"{service.url}/v1/live"]
+
+
+def test_it_says_when_it_is_stale_and_reconnects(page, start_service):
+    service = start_service()
+    service.post(hits(None))
+    page.goto(service.url)
+    expect(page.locator(".badge")).to_have_text("Live")
+    service.kill()
+    expect(page.locator(".badge")).to_have_text("Stale")
+    expect(page.get_by_role("alert")).to_contain_text("out of date")
+    start_service(listen=service.url.removeprefix("http://")).post(hits(None))
+    wait_for_totals(page, {"a": 2})
+    expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_past_the_viewer_limit_it_polls(page, start_service):
+    service = start_service("--max-viewers", 0)
     page.goto(service.url)
     expect(page.locator("#graph")).to_contain_text("No events")
-    expect(page.get_by_label("Time zone")).to_have_value("Europe/Berlin")
-    earlier = (datetime.now(UTC) - timedelta(hours=3)).isoformat()
-    service.post([*hits(None, None, earlier), {"event": "miss", "host": "b"}])
-    wait_for_totals(page, {"a": 2, "b": 1})
-    expect(page.locator(".scatterlayer .js-line")).to_have_count(2)
+    service.post(hits(None))
+    wait_for_totals(page, {"a": 1})
 
-    page.get_by_label("Span").select_option(label="Last 6 hours")
+
+def test_controls_errors_and_a_reloaded_link(page, start_service):
+    service = start_service()
+    service.post([*hits(None, None, ago(hours=3), tags={"s": 200}), {"event": "miss", "host": "b"}])
+    page.goto(service.url)
+    expect(page.get_by_label("Time zone")).to_have_value("Europe/Berlin")
+    page.get_by_label("Span", exact=True).select_option(label="Last 6 hours")
     wait_for_totals(page, {"a": 3, "b": 1})
     enter(page, "Event", "miss")
     wait_for_totals(page, {"b": 1})
-    page.go_back()
-    enter(page, "Host", "a")
-    wait_for_totals(page, {"a": 3})
+    click(page, "Remove the filter event = miss")
+    page.get_by_label("Tag", exact=True).press_sequentially("s=")
+    expect(page.locator("option[value='s=200']")).to_have_count(1)
+    enter(page, "Tag", "s=2*")
+    enter(page, "Group by", "event")
     enter(page, "Time zone", "Asia/Tokyo")
-    expect(page.locator(".xtitle")).to_have_text("Asia/Tokyo")
+    wait_for_totals(page, {"hit": 3})
 
     enter(page, "Resolution", "5x")
-    expect(page.get_by_role("alert")).to_contain_text("'5x' is not a resolution")
+    expect(page.get_by_label("Resolution")).to_have_accessible_description(
+        re.compile("'5x' is not")
+    )
+    enter(page, "Resolution", "1s")
+    expect(page.locator(".notes")).to_contain_text("too many to draw, so these are 5s")
     enter(page, "Resolution", "1h")
-    expect(page.locator(".gtitle")).to_have_text("Events in buckets of 1h")
-    expect(page.get_by_role("alert")).to_be_hidden()
+    page.get_by_label("Chart").select_option("Bar")
     page.reload()
-    wait_for_totals(page, {"a": 3})
-    assert all(url.startswith(service.url) for url in requested)
+    wait_for_totals(page, {"hit": 3})
+    expect(page.locator(".gtitle")).to_have_text("Events in buckets of 1h")
+    expect(page.locator(".xtitle")).to_have_text("Asia/Tokyo")
+    expect(page.locator(".barlayer .trace")).to_have_count(1)
+    page.get_by_label("Chart").select_option("Week by hour")
+    expect(page.locator(".heatmaplayer image")).to_have_count(1)
 
-    service.kill()
-    expect(page.get_by_role("alert")).to_contain_text("out of date", timeout=30_000)
+
+def test_zoom_asks_again_more_finely_and_back_undoes_it(page, start_service):
+    service = start_service()
+    service.post(hits("2024-05-17T01:00Z", "2024-05-17T12:00Z", "2024-05-17T12:10Z"))
+    page.goto(f"{service.url}{DAY}&every=1h")
+    wait_for_totals(page, {"a": 3})
+    area = page.locator(".nsewdrag").bounding_box()
+    page.mouse.move(area["x"] + 0.45 * area["width"], area["y"] + 100)
+    page.mouse.down()
+    page.mouse.move(area["x"] + 0.6 * area["width"], area["y"] + 100, steps=5)
+    page.mouse.up()
+    wait_for_totals(page, {"a": 2})
+    expect(page.locator(".gtitle")).to_have_text("Events in buckets of 1m")
+    expect(page.get_by_label("From")).to_have_value(re.compile("2024-05-17T10:"))
+    page.go_back()
+    wait_for_totals(page, {"a": 3})
+    expect(page.locator(".gtitle")).to_have_text("Events in buckets of 1h")
+    page.get_by_label("Zoom in").press("Enter")
+    expect(page.get_by_label("From")).to_have_value("2024-05-17T06:00:00Z")
+
+
+def test_finding_the_one_of_forty_and_pasting_a_link(page, start_service):
+    service = start_service()
+    service.post([
+        {"event": "e", "host": f"fe{n}", "time": ago(seconds=seconds)}
+        for n in range(1, 41) for seconds in range(1200 * (n == 17), 3500, 20)
+    ])  # fmt: skip
+    page.goto(service.url)
+    expect(page.locator(".quiet")).to_have_text(re.compile(r"^Gone quiet: fe17 since [^,]*$"))
+    expect(column(page, "name")).to_have_count(40)
+    click(page, "Last seen")
+    expect(column(page, "name").first).to_have_text("fe17")
+    page.get_by_role("link", name="fe17").click()
+    wait_for_totals(page, {"fe17": 115})
+    link = copied(page, "Link")
+    service.post(hits(ago(seconds=-5), host="fe17"))
+    page.goto(link)
+    wait_for_totals(page, {"fe17": 115})
+    expect(page.locator(".badge")).to_have_text("Fixed span")
+    assert ("now" in link, "sort=seen" in link) == (False, True)
+
+
+def test_what_is_copied_and_downloaded_works(page, start_service, monkeypatch):
+    service, host = start_service(), """o'hara "$(x)" é"""
+    service.post([*hits("2024-05-17T10:00Z", host=host, tags={"s": 5}), *hits("2024-05-17T10:00Z")])
+    page.goto(f"{service.url}{DAY}&every=1d&tag.s=5&compare=day")
+    enter(page, "Host", host)
+    expect(page.locator(".explorer")).not_to_have_attribute("aria-busy", "true")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    assert b'"values":[1]}]' in subprocess.check_output(copied(page, "curl"), shell=True)
+    code = copied(page, "Python") + "print(frame['count'].tolist())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[1]"
+    assert "Host = 'o''hara" in copied(page, "SQL")
+    for kind, start in (
+        ("CSV", b"time,host,count\n2024-05-17T00:00:00+00:00,"),
+        ("PNG", b"\x89PNG"),
+    ):
+        with page.expect_download() as download:
+            click(page, kind)
+        assert download.value.path().read_bytes().startswith(start)
+
+
+def test_names_stay_text_in_legend_hover_and_table(page, start_service):
+    service = start_service()
+    service.post([hits("2024-05-17T12:00Z", host=name)[0] for name in NASTY])
+    page.goto(f"{service.url}{DAY}&every=1h")
+    expect(page.locator(".legendtext")).to_have_text(NASTY)
+    assert sorted(column(page, "name").all_text_contents()) == NASTY
+    page.locator(".nsewdrag").hover(force=True)
+    for name in NASTY:
+        expect(page.locator(".hoverlayer")).to_contain_text(name)
+    page.get_by_label("Chart").select_option("Heatmap")
+    expect(page.locator("g.ytick")).to_have_text(NASTY)
+    expect(page.locator("main img, main b, #graph a, a[href=x]")).to_have_count(0)
 
 
 def test_old_events_show_at_once_and_the_repeated_hour_runs_on(page, start_service):
@@ -68,10 +200,23 @@ def test_old_events_show_at_once_and_the_repeated_hour_runs_on(page, start_servi
     lefts = [point.bounding_box()["x"] for point in points.all()]
     assert lefts == sorted(set(lefts))
     ticks = page.locator(".xtick").all_text_contents()
-    assert [tick[:12] for tick in ticks if tick.startswith("02:30")] == [
-        "02:30 +02:00",
-        "02:30 +01:00",
-    ]
+    assert [tick[6:12] for tick in ticks if tick.startswith("02:30")] == ["+02:00", "+01:00"]
+
+
+def test_themes_labels_and_a_phone(page, start_service):
+    service = start_service()
+    service.post(hits(None, host="a-long-name-" * 20))
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(service.url)
+    ground = page.locator("#graph .main-svg").first
+    expect(ground).to_have_css("background-color", "rgb(255, 255, 255)")
+    click(page, "Dark theme")
+    page.reload()
+    expect(ground).to_have_css("background-color", "rgb(18, 22, 29)")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert page.evaluate(
+        "[...document.querySelectorAll('input, select')].every(e => e.labels.length)"
+    )
 
 
 def test_an_html_file_needs_no_network_and_shows_names_as_text(page, start_service):
@@ -79,12 +224,11 @@ def test_an_html_file_needs_no_network_and_shows_names_as_text(page, start_servi
     assert run("query", "-o", "graph.html").returncode == 0
     page.context.set_offline(True)
     page.goto(Path("graph.html").resolve().as_uri())
-    expect(page.locator(".legendtext")).to_have_text(sorted(NASTY))
+    expect(page.locator(".legendtext")).to_have_text(NASTY)
 
 
 def test_logging_in_and_out_under_a_prefix(page, start_service):
-    service, blocked = start_service("--path-prefix", "/tb"), []
-    page.on("console", lambda line: "Content Security" in line.text and blocked.append(line.text))
+    service = start_service("--path-prefix", "/tb")
     service.post(hits(None))
     key = run("key", "create", "wall", "--scope", "read").stdout.strip()
     page.goto(service.url)
@@ -96,11 +240,8 @@ def test_logging_in_and_out_under_a_prefix(page, start_service):
     assert page.evaluate("document.cookie + localStorage.length") == "0"
     page.reload()
     wait_for_totals(page, {"a": 1})
-    with page.expect_download():
-        page.get_by_label("Download plot as a PNG").dispatch_event("click")
-    page.get_by_role("button", name="Log out").click()
+    click(page, "Log out")
     enter(page, "Access key", key)
     wait_for_totals(page, {"a": 1})
     run("key", "revoke", "wall")
-    expect(page.get_by_role("dialog")).to_be_visible(timeout=30_000)
-    assert blocked == []
+    expect(page.get_by_role("dialog")).to_be_visible()

@@ -14,7 +14,7 @@ const SPANS = {
 const RESOLUTIONS = "auto 1s 10s 1m 5m 15m 1h 6h 1d 1w 1mo 1q 1y all weekday hour-of-day weekday-hour".split(" ");
 const STATS = "count rate sum mean min max p50 p90 p95 p99".split(" ");
 const GROUPS = ["host", "event", "host,event", "none"];
-const CHARTS = { "": "Automatic", line: "Line", stacked: "Stacked", bar: "Bar", heatmap: "Heatmap", week: "Weekday by hour" };
+const CHARTS = { "": "Automatic", line: "Line", stacked: "Stacked", bar: "Bar", heatmap: "Heatmap", week: "Week by hour" };
 
 export const ZONES = ["UTC", ...Intl.supportedValuesOf("timeZone")];
 export const isFilter = (name) => /^(host$|event$|tag\.)/.test(name);

@@ -105,6 +105,7 @@ export function createPlot({ onZoom, onZoomOut, isPanel = false, signal }) {
   return {
     element,
     show(newView, newRevision) {
+      if (revision !== newRevision) element.querySelector(".hoverlayer")?.replaceChildren();
       [view, revision] = [newView, newRevision];
       redraw();
     },

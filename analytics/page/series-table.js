@@ -33,7 +33,7 @@ function aroundLast({ seen }, zone) {
 
 export function quietWords({ rows, layout: { meta } }) {
   const gone = rows.filter((row) => row.quiet && row.seen.length).sort((a, b) => Date.parse(b.seen[0]) - Date.parse(a.seen[0]));
-  const named = gone.slice(0, MOST_QUIET_NAMED).map((row) => `${row.name} since ${bucket(row.seen, meta.to.slice(0, 10))}`);
+  const named = gone.slice(0, MOST_QUIET_NAMED).map((row) => `${row.name} since ${bucket(row.seen, meta.to)}`);
   if (gone.length > named.length) named.push(`and ${gone.length - named.length} more`);
   return gone.length ? `Gone quiet: ${named.join(", ")}.` : "";
 }
@@ -71,7 +71,7 @@ export function seriesTable(onPick) {
     Object.values(COLUMNS).forEach(([, value, shown], at) => shown && setText(line.cells[at], shown(value(row))));
     const [name, seen] = line.querySelectorAll("a");
     if (Object.keys(only(row)).length) name.href = link(only(row), state());
-    setText(seen, row.seen.length ? bucket(row.seen, to.slice(0, 10)) : "–");
+    setText(seen, row.seen.length ? bucket(row.seen, to) : "–");
     if (row.seen.length) seen.href = aroundLast(row, tz);
   }
 

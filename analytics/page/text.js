@@ -23,16 +23,17 @@ export const short = (time) => time.slice(0, 19).replace("T", " ");
 
 export const local = (time) => (time ? new Date(time).toLocaleString("sv") : "–");
 
-// A bucket, with no more precision than it has, and no date if that is `today`.
-export function bucket([start, end], today) {
+// A bucket, with no more precision than it has, and no date if that is the one of `last`.
+export function bucket([start, end], last) {
   const [since, until] = [start, end].map(short);
   const seconds = (Date.parse(end) - Date.parse(start)) / 1000;
   if (since.endsWith("00:00:00") && until.endsWith("00:00:00")) {
     return seconds < 100_000 ? since.slice(0, 10) : `${since.slice(0, 10)} to ${until.slice(0, 10)}`;
   }
   const length = seconds % 60 ? 19 : 16;
-  const first = since.slice(since.startsWith(today) ? 11 : 0, length);
-  return seconds > 1 ? `${first}–${until.slice(11, length)}` : first;
+  const first = since.slice(since.startsWith(last.slice(0, 10)) ? 11 : 0, length);
+  if (seconds <= 1) return first;
+  return Date.parse(end) > Date.parse(last) ? `after ${first}` : `${first}–${until.slice(11, length)}`;
 }
 
 // A span of about the same length that ends now.

@@ -14,6 +14,8 @@ from timebuckets.sql.store import Access, StoreOptions
 
 MIGRATIONS = load_migrations("timebuckets.sql.duckdb")
 
+_CHECKPOINT_BYTES = 64 * 2**20
+
 
 def connect(path: Path, options: StoreOptions, *, read_only: bool) -> Cursor:
     # Without the prefix, DuckDB opens a CSV or Parquet path as a database in memory.
@@ -23,6 +25,8 @@ def connect(path: Path, options: StoreOptions, *, read_only: bool) -> Cursor:
         config={
             "memory_limit": f"{options.memory_bytes}B",
             "temp_directory": f"{path}.tmp",  # the default would begin with the prefix
+            # Each checkpoint rewrites the whole table's metadata: 0.1 s at 200 million events.
+            "checkpoint_threshold": f"{min(_CHECKPOINT_BYTES, options.memory_bytes // 8)}B",
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
         },

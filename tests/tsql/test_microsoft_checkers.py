@@ -1,5 +1,6 @@
 """Every statement that the product can send, through Microsoft's own parser and binder."""
 
+import asyncio
 import itertools
 import json
 import os
@@ -10,11 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from support.backend import ask, hits, send
+from support.backend import ask, hits, pairs, send
 from support.processes import missing
 from support.shop import ORDERS, Order, save
 from support.twin import MSSQL, Twin
 from timebuckets import DocumentMap
+from timebuckets.analytics.dashboards import DASHBOARDS
 from timebuckets.cli.mapping_flags import table_mapping
 from timebuckets.core.events import Batch
 from timebuckets.keys import live_keys
@@ -142,7 +144,7 @@ async def use_documents_and_jobs(backend):
     async with database.transaction() as transaction:
         await transaction.query(ORDERS).referring_to("products", "P").order_by("total").first()
         await transaction.delete(ORDERS, await transaction.update(ORDERS, order))
-        for documents in (REPORTS, ALERTS, ALERT_STATES):
+        for documents in (REPORTS, ALERTS, ALERT_STATES, DASHBOARDS):
             await transaction.load(documents, "x")
         await transaction.commit()
     await database.audit("P-1")
@@ -189,6 +191,11 @@ async def test_every_statement_passes_and_known_bad_ones_do_not(
     [whole_table] = [batch for batch in definitions if "TABLE timebuckets.Sale" in batch]
     definitions.append(whole_table.replace("Sale", "Purchase"))
     statements = [re.sub(r"(Purchase ADD) (\w+)", r"\1 new_\2", batch) for batch in statements]
+    monkeypatch.setattr(source.store, "dialect", lambda: asyncio.sleep(0, "mssql"))
+    for every, stat in (("1mo", "mean"), ("5m", "count"), ("weekday-hour", "sum")):
+        query = {"from": "2024-03-01", "to": "2024-05-01", "tz": "Europe/Berlin", "stat": stat}
+        query |= {"every": every, "by": "host,tag.a.b", "host": ["o'", "a*"], "format": "sql"}
+        statements.append((await source.query(pairs(query))).decode())
     messages = check(definitions, statements + KNOWN_BAD)
     assert [(messages[each], each[:200]) for each in statements if messages[each]] == []
     assert [statement for statement in KNOWN_BAD if not messages[statement]] == []

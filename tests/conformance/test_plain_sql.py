@@ -1,0 +1,47 @@
+"""format=sql, run by the store's own engine, against the naive count."""
+
+import random
+from datetime import UTC, datetime
+
+import duckdb
+import pytest
+
+from support import oracle
+from support.backend import pairs, send
+from support.queries import random_event, random_query
+from support.servers import Database
+
+MOMENT = datetime(2024, 4, 6, 15, tzinfo=UTC)
+AWKWARD = ["o'; DROP TABLE TimedEvent; --", "a!_%[b]\\"]
+
+
+async def test_the_copied_sql_gives_the_same_numbers(backend, database):
+    chance = random.Random(3)
+    events = [random_event(MOMENT, chance) for _ in range(400)]
+    events += [event | {"host": name} for event in events[:20] for name in AWKWARD]
+    await send(backend, events)
+    queries = [random_query("Australia/Lord_Howe", MOMENT, chance) for _ in range(40)]
+    queries = [{k: v for k, v in query.items() if k != "top"} for query in queries]
+    queries += [query | {"host": [AWKWARD[0], "*!_%[*"]} for query in queries[:6]]
+    texts = [(await backend.query(pairs(q | {"format": "sql"}))).decode() for q in queries]
+    await backend.close()
+    for query, text in zip(queries, texts, strict=True):
+        if "://" in database:
+            rows = Database(database).sql(text)
+        else:
+            with duckdb.connect(database) as connection:
+                rows = connection.execute(text).fetchall()
+        stat = "count" if query["stat"] == "rate" else query["stat"]
+        labels, expected = oracle.answer(events, query | {"stat": stat})
+        keys = [
+            tuple(part for part in label if part is not None)
+            if isinstance(label, tuple)
+            else (datetime.fromisoformat(label).astimezone(UTC).replace(tzinfo=None),)
+            for label in labels
+        ]
+        assert {row[:-1]: row[-1] for row in rows if row[-1]} == pytest.approx({
+            (*key, *series): value
+            for series, values in expected.items()
+            for key, value in zip(keys, values, strict=True)
+            if value
+        }), text  # fmt: skip

@@ -1,0 +1,115 @@
+"""Dashboards, reports, alerts and their history, managed on the page."""
+
+import json
+import re
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+from support.backend import hits
+from support.browser import click, enter, wait_for_totals
+from support.processes import wait_until
+
+NAME = "<img src=x onerror=alert(1)>"
+
+
+def saved(service, collection):
+    return json.loads(service.request(f"/v1/{collection}")[1])["items"]
+
+
+def test_a_dashboard_from_graphs_to_the_wall(page, start_service):
+    service = start_service()
+    service.post([*hits(None, None, "2024-05-17T10:00Z"), {"event": "miss", "host": "b"}])
+    for query, title in (("", "Load"), ("&by=event&host=a", "")):
+        page.goto(f"{service.url}/?from=now-6h{query}")
+        expect(page.locator(".badge")).to_have_text("Live")
+        click(page, "Add to dashboard")
+        page.get_by_label("Dashboard", exact=True).fill(NAME)
+        enter(page, "Panel title", title)
+        expect(page.get_by_role("link", name=NAME)).to_be_visible()
+    page.get_by_role("link", name=NAME).click()
+    page.reload()
+    first, second = ".panel:nth-child(1) .plot", ".panel:nth-child(2) .plot"
+    wait_for_totals(page, {"a": 2, "b": 1}, first)
+    wait_for_totals(page, {"hit": 2}, second)
+
+    page.get_by_label("Span", exact=True).select_option("All events")
+    wait_for_totals(page, {"a": 3, "b": 1}, first)
+    wait_for_totals(page, {"hit": 3}, second)
+    click(page, "Save this span")
+    expect(page.locator("#toast")).to_have_text("Saved.")
+    page.get_by_label("Move later").first.click()
+    wait_for_totals(page, {"hit": 3}, first)
+    page.locator(".panel").first.get_by_role("link", name="Explore").click()
+    click(page, "Remove the filter host = a")
+    wait_for_totals(page, {"hit": 3, "miss": 1})
+    click(page, "Save panel")
+
+    click(page, "Wall screen")
+    expect(page.get_by_role("navigation")).to_be_hidden()
+    service.post(hits(None))
+    wait_for_totals(page, {"hit": 4, "miss": 1}, first)
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("navigation")).to_be_visible()
+    [dashboard] = saved(service, "dashboards")
+    assert (dashboard["from"], dashboard["panels"]) == (
+        "first",
+        [{"by": "event"}, {"title": "Load"}],
+    )
+
+
+def test_a_report_scheduled_from_a_graph_is_delivered(page, start_service, mailbox, monkeypatch):
+    monkeypatch.setenv("TIMEBUCKETS_SMTP", mailbox.url)
+    service = start_service()
+    service.post(hits(None))
+    page.goto(f"{service.url}/?from=2024-05-10&to=2024-05-17&host=a&every=1d&compare=week")
+    expect(page.locator(".badge")).to_have_text("Fixed span")
+    click(page, "Schedule this")
+    page.get_by_label("Name").fill(NAME)
+    page.get_by_label("Send to").fill("ops@example.com")
+    enter(page, "Schedule", "0 25 * * *")
+    expect(page.get_by_label("Schedule")).to_have_attribute("aria-invalid", "true")
+    enter(page, "Schedule", "0 8 1 1 *")
+    page.get_by_role("link", name=NAME).click()
+    [report] = saved(service, "reports")
+    assert report["queries"] == [{"from": "now-7d", "host": "a", "every": "1d", "compare": "week"}]
+    assert report["tz"] == "Europe/Berlin"
+    click(page, "Run now")
+    wait_until(lambda: mailbox.mails, 90)
+    click(page, "Edit")
+    enter(page, "Name", "Weekly")
+    expect(page.get_by_role("cell", name="Weekly")).to_be_visible()
+    page.get_by_role("link", name="History").click()
+    expect(page.locator("main")).to_contain_text(re.compile("ops@example.com.*changed.*created"))
+    page.go_back()
+    click(page, "Delete")
+    click(page.get_by_role("dialog"), "Delete")
+    expect(page.locator("main")).to_contain_text("None yet")
+
+
+def test_an_alert_from_a_graph_and_retrying_its_failed_delivery(page, start_service, monkeypatch):
+    monkeypatch.setenv("TIMEBUCKETS_FOLDERS", '{"out": "blocked/out"}')
+    Path("blocked").touch()
+    service = start_service()
+    service.post(hits((datetime.now(UTC) - timedelta(minutes=30)).isoformat()))
+    page.goto(f"{service.url}/?event=hit&stat=rate&every=5m")
+    expect(page.locator(".badge")).to_have_text("Live")
+    click(page, "Alert on this")
+    page.get_by_label("Name").fill("Low")
+    page.get_by_label("Send to").fill("folder:out")
+    enter(page, "Below", "0.5")
+    page.get_by_role("link", name="Low").click()
+    expect(page.locator("tbody")).to_contain_text(re.compile("rate below 0.5 for 1 . 5m.*Met by a"))
+    click(page, "Edit")
+    page.get_by_label("When").select_option("A series goes silent")
+    enter(page, "Silent for", "20m")
+    expect(page.locator("tbody")).to_contain_text("silent for 20m")
+    assert saved(service, "alerts")[0]["query"] == {"event": "hit", "tz": "Europe/Berlin"}
+    wait_until(lambda: any(job["error"] for job in saved(service, "jobs")))
+    page.get_by_role("link", name="Activity").click()
+    expect(page.get_by_role("button", name="Retry now")).to_be_visible()
+    Path("blocked").unlink()
+    with page.expect_response("**/retry"):
+        click(page, "Retry now")
+    wait_until(lambda: list(Path().glob("blocked/out/*")))
