@@ -185,7 +185,7 @@ def test_names_stay_text_in_legend_hover_and_table(page, start_service):
     for name in NASTY:
         expect(page.locator(".hoverlayer")).to_contain_text(name)
     page.get_by_label("Chart").select_option("Heatmap")
-    expect(page.locator("g.ytick")).to_have_text(NASTY)
+    expect(page.locator("g.ytick")).to_have_text(NASTY[::-1])
     expect(page.locator("main img, main b, #graph a, a[href=x]")).to_have_count(0)
 
 
