@@ -47,7 +47,7 @@ def to_csv(result: Result) -> bytes:
     by_series = _series_columns(result)
     bucket_texts = [column.cast(pa.string()) for column in by_bucket.values()]
     series_texts = [
-        pa.array(map(_csv_field, column.cast(pa.string()).to_pylist()), pa.large_string())
+        pa.array(map(csv_field, column.cast(pa.string()).to_pylist()), pa.large_string())
         for column in by_series.values()
     ]
     pieces = [",".join([*by_bucket, *by_series, result.query.stat.name]).encode()]
@@ -61,7 +61,7 @@ def to_csv(result: Result) -> bytes:
     return b"\n".join([*pieces, b""])
 
 
-def _csv_field(text: str | None) -> str:
+def csv_field(text: str | None) -> str:
     if text is None:
         return ""
     if text != "-" and _FORMULA.match(text):  # a spreadsheet would run it

@@ -3,12 +3,11 @@
 from contextlib import suppress
 from functools import partial
 
+from timebuckets.analytics.scanning import selection_of
 from timebuckets.core import clock
 from timebuckets.core.backend import Deletion
-from timebuckets.core.errors import InvalidInputError, TimebucketsError, bad_parameter
-from timebuckets.core.events import ALL_TIME
+from timebuckets.core.errors import InvalidInputError, TimebucketsError
 from timebuckets.core.parameters import Pairs, Parameters
-from timebuckets.core.query import parse_query
 from timebuckets.sql.control import audit
 from timebuckets.sql.control.link import transact
 from timebuckets.sql.store import EventStore, Selection
@@ -25,14 +24,7 @@ def _selection(parameters: Pairs) -> Selection:
             "for everything, give --from first",
             code="invalid_parameter",
         )
-    query = parse_query(parameters, clock.now() + 1)
-    if query.start == "last" or query.end == "first":
-        raise bad_parameter("from" if query.start == "last" else "to", "must be a time here")
-    start = query.start if isinstance(query.start, int) else ALL_TIME[0]
-    end = query.end if given.many("to") and isinstance(query.end, int) else ALL_TIME[1]
-    if start >= end:
-        raise bad_parameter("from", "is not before to; make from earlier, or to later")
-    return Selection(start, end, query.filters)
+    return selection_of(parameters)
 
 
 async def delete(store: EventStore, parameters: Pairs, actor: str, *, dry_run: bool) -> Deletion:

@@ -51,6 +51,9 @@ def routes(backend: LocalBackend) -> list[Route]:
             progress = await backend.import_chunk(import_id, int(start), int(records), events)
         return json_reply(progress)
 
+    async def page(request: web.Request) -> web.Response:
+        return web.Response(body=await backend.scan(list(request.query.items())))
+
     async def check(request: web.Request) -> web.Response:
         return json_reply(await backend.check(repair=request.path.endswith("repair")))
 
@@ -73,6 +76,7 @@ def routes(backend: LocalBackend) -> list[Route]:
     return [
         Route("POST", "/internal/imports/{id:[0-9a-f-]+}", "write", begin_import),
         Route("POST", "/internal/imports/{id:[0-9a-f-]+}/chunks", "write", import_chunk),
+        Route("GET", "/internal/pages", "read", page),
         Route("POST", "/internal/check", "admin", check),
         Route("POST", "/internal/repair", "admin", check),
         Route("GET", "/internal/events", "admin", delete),

@@ -81,6 +81,9 @@ class LocalBackend:
     async def series(self) -> bytes:
         return await self.queries.series()
 
+    async def scan(self, parameters: Pairs) -> bytes:
+        return await self.queries.scan(parameters)
+
     async def begin_import(self, import_id: str, series: Collection[SeriesKey]) -> ImportProgress:
         return await self.intake.begin_import(import_id, series)
 

@@ -78,6 +78,9 @@ class HttpBackend:
     async def series(self) -> bytes:
         return await self._request("GET", "v1/series")
 
+    async def scan(self, parameters: Pairs) -> bytes:
+        return await self._request("GET", "internal/pages", parameters)
+
     async def identity(self) -> str | None:
         async with self._reply("GET", "healthz") as reply:
             return reply.headers.get(INSTANCE_HEADER)

@@ -56,6 +56,9 @@ class Backend(Protocol):
     async def series(self) -> bytes:
         """The known hosts, events and tag names, as JSON."""
 
+    async def scan(self, parameters: Pairs) -> bytes:
+        """The first page of the events in a query's span that match its filters."""
+
     async def begin_import(self, import_id: str, series: Collection[SeriesKey]) -> ImportProgress:
         """Check that there is room for the series, and say how far this import has come."""
 

@@ -4,15 +4,18 @@ Each function returns None where it is not sure, and the rules for single fields
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from types import NoneType
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from timebuckets.core.clock import wall_offsets
 from timebuckets.core.events import LONGEST_TAG_VALUE, MOST_TAGS, SCHEMA, TAG_NAME
 from timebuckets.core.times import GUESSABLE, NANOSECONDS_IN, guess_unit
-from timebuckets.ingest.fields import NO_VALUE, PLAIN_NUMBER, FieldRules, tag_text
+from timebuckets.ingest.fields import NO_VALUE, FieldRules, tag_text
 from timebuckets.ingest.records import Column, Number
 
 _TIME = SCHEMA.field("time").type
@@ -20,8 +23,10 @@ _TAGS = SCHEMA.field("tags").type
 
 
 def convert(role: str, column: Column, rules: FieldRules) -> pa.Array | None:
-    kinds = set(map(type, column))
     try:
+        if isinstance(column, pa.Array):
+            return _of_array(role, column, rules)
+        kinds = set(map(type, column))
         if role == "time":
             return _times(column, kinds, rules)
         if role == "value":
@@ -31,6 +36,24 @@ def convert(role: str, column: Column, rules: FieldRules) -> pa.Array | None:
         return _names(column, kinds - {NoneType}, getattr(rules, role))
     except (ValueError, TypeError, OverflowError, pa.ArrowException):
         return None
+
+
+def _of_array(role: str, array: pa.Array, rules: FieldRules) -> pa.Array | None:
+    if array.type in (_TAGS, pa.float64()):
+        is_valid = role == "tags" if array.type == _TAGS else role == "value" and _is_finite(array)
+        return array if is_valid else None
+    if role == "value":
+        return _values_of_texts(array) if rules.reads_text_values else None
+    if role == "tags":
+        return None
+    if role == "time" and not (array.null_count or rules.mapping.times.format):
+        with suppress(pa.ArrowInvalid):
+            if (instants := _from_texts(array, rules)) is not None:
+                return _allowed(instants, rules)
+    # Each different text is read once.
+    encoded = array.dictionary_encode(null_encoding="encode")
+    read = list(map(getattr(rules, role), encoded.dictionary.to_pylist()))
+    return pa.array(read, SCHEMA.field(role).type).take(encoded.indices)
 
 
 def _names(column: Column, kinds: set[type], rule: Callable[[object], str]) -> pa.Array | None:
@@ -53,9 +76,12 @@ def _times(column: Column, kinds: set[type], rules: FieldRules) -> pa.Array | No
         instants = _from_texts(pa.array(column, pa.string()), rules)
     else:
         return None
-    if instants is None or not all(end in rules.allowed_times for end in _ends(instants)):
-        return None
-    return instants.view(_TIME)
+    return None if instants is None else _allowed(instants, rules)
+
+
+def _allowed(instants: pa.Array, rules: FieldRules) -> pa.Array | None:
+    is_allowed = all(end in rules.allowed_times for end in _ends(instants))
+    return instants.view(_TIME) if is_allowed else None
 
 
 def _ends(numbers: pa.Array) -> tuple[int, int]:
@@ -83,9 +109,21 @@ def _from_texts(texts: pa.Array, rules: FieldRules) -> pa.Array | None:
         texts = pc.replace_substring_regex(texts, r"(\.\d{6})\d{1,9}", r"\1")
     # A zoned type takes only times with an offset, and a plain one only those without.
     has_offset = first.endswith("Z") or "+" in first or "-" in first[10:]
-    if not has_offset and rules.mapping.times.zone.key != "UTC":
+    times = texts.cast(pa.timestamp("us", "UTC" if has_offset else None)).view(pa.int64())
+    zone = rules.mapping.times.zone
+    return times if has_offset or zone.key == "UTC" else _from_walls(times, zone, rules)
+
+
+def _from_walls(walls: pa.Array, zone: ZoneInfo, rules: FieldRules) -> pa.Array | None:
+    """None if the clock repeats or skips any of them."""
+    low, high = _ends(walls)
+    if low not in rules.allowed_times or high not in rules.allowed_times:
         return None
-    return texts.cast(pa.timestamp("us", "UTC" if has_offset else None)).view(pa.int64())
+    numbers, readings = walls.to_numpy(), []
+    for later in (False, True):
+        starts, offsets = wall_offsets(zone, low, high, later=later)
+        readings.append(numbers - np.array(offsets)[np.searchsorted(starts, numbers, "right") - 1])
+    return pa.array(readings[0]) if np.array_equal(*readings) else None
 
 
 def _values(column: Column, kinds: set[type], rules: FieldRules) -> pa.Array | None:
@@ -96,14 +134,40 @@ def _values(column: Column, kinds: set[type], rules: FieldRules) -> pa.Array | N
     elif kinds <= {int, Number}:
         numbers = pa.array([None if n is None else float(n) for n in column], pa.float64())
     elif kinds == {str} and rules.reads_text_values:
-        texts = pa.array(column, pa.string())
-        texts = pc.if_else(pc.is_in(texts, pa.array(NO_VALUE)), None, texts)
-        if not pc.all(pc.match_substring_regex(texts, f"^{PLAIN_NUMBER}$"), min_count=0).as_py():
-            return None
-        numbers = texts.cast(pa.float64())
+        return _values_of_texts(pa.array(column, pa.string()))
     else:
         return None
-    return numbers if pc.all(pc.is_finite(numbers), min_count=0).as_py() else None
+    return numbers if _is_finite(numbers) else None
+
+
+def _values_of_texts(texts: pa.Array) -> pa.Array | None:
+    """Beyond plain numbers, Arrow reads only the words for infinity and NaN."""
+    numbers = pc.if_else(pc.is_in(texts, pa.array(NO_VALUE)), None, texts).cast(pa.float64())
+    return numbers if _is_finite(numbers) else None
+
+
+def _is_finite(numbers: pa.Array) -> bool:
+    return bool(pc.all(pc.is_finite(numbers), min_count=0).as_py())
+
+
+def tags_of_columns(columns: dict[str, Column]) -> pa.Array | None:
+    arrays: list[pa.Array] = list(columns.values())
+    is_text = all(isinstance(each, pa.Array) and each.type == pa.string() for each in arrays)
+    if not is_text or len(arrays) > MOST_TAGS:
+        return None
+    values = pa.concat_arrays(arrays)
+    is_short = (pc.max(pc.binary_length(values)).as_py() or 0) <= LONGEST_TAG_VALUE
+    if not is_short or pc.any(pc.match_substring(values, "\x00")).as_py():
+        return None
+    is_given = values.is_valid().to_numpy(zero_copy_only=False).reshape(len(arrays), -1).T
+    rows, tags = is_given.nonzero()
+    sizes = is_given.sum(axis=1)
+    return pa.MapArray.from_arrays(
+        pa.array(np.concatenate([[0], sizes.cumsum()]), pa.int32()),
+        pa.array(list(columns)).take(tags),
+        values.take(tags * len(sizes) + rows),
+        mask=pa.array(sizes == 0),
+    )
 
 
 def _tags(column: Column, kinds: set[type]) -> pa.Array | None:

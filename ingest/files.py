@@ -4,10 +4,11 @@ import gzip
 import hashlib
 import io
 import shutil
+import sys
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -18,13 +19,15 @@ import pyarrow as pa
 from timebuckets.core import clock
 from timebuckets.core.errors import InvalidInputError, Problem, quote
 from timebuckets.core.events import SCHEMA, SeriesKey
-from timebuckets.ingest.formats import csv, json, parquet
+from timebuckets.ingest.formats import access_log, csv, json, parquet
 from timebuckets.ingest.mapping import Mapping
-from timebuckets.ingest.records import BLOCK_BYTES, Block, absent_field, unreadable
-from timebuckets.ingest.validation import Validator, good_positions
+from timebuckets.ingest.records import BLOCK_BYTES, Block, absent_field, as_list, unreadable
+from timebuckets.ingest.usual_names import complete
+from timebuckets.ingest.validation import Validator
 
 SPOOL_SCHEMA = SCHEMA.append(pa.field("record", pa.int64()))
 
+_FIRST_EVENTS = 5
 _MOST_IGNORED_NAMES = 50
 _MOST_SERIES = 1_000_000
 
@@ -38,6 +41,21 @@ class ValidatedFile:
     problems: list[Problem]
     ignored: list[str]
     series: set[SeriesKey]
+    fields: dict[str, str]  # role: the field that was read for it
+    sheet: str | None
+    first_events: pa.Table
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    path: Path  # "-" is standard input
+    encoding: str | None = None
+    sheet: str | None = None
+
+    def open(self) -> io.BufferedIOBase:
+        if str(self.path) == "-":  # not sys.stdin, whose lock a waiting thread would hold at exit
+            return open(sys.stdin.fileno(), "rb", closefd=False)
+        return self.path.open("rb")
 
 
 class _Tap(io.RawIOBase):
@@ -58,43 +76,55 @@ class _Tap(io.RawIOBase):
 
 
 def validate_file(
-    path: Path, mapping: Mapping, spool: IO[bytes], on_read: Callable[[int], None]
+    source: Source, mapping: Mapping, spool: IO[bytes] | None, on_read: Callable[[int], None]
 ) -> ValidatedFile:
     """Write the file's good events to `spool`. It is read once, so it may be a pipe."""
     digest = hashlib.sha256()
     validator, fields = Validator(mapping, clock.now()), _FieldCensus(mapping)
-    series: set[SeriesKey] = set()
+    series, first, reader = set[SeriesKey](), SCHEMA.empty_table(), _Reader(source, mapping)
+    sink = spool or pa.MockOutputStream()
     try:
-        with path.open("rb") as file, pa.ipc.new_stream(spool, SPOOL_SCHEMA) as writer:
+        with source.open() as file, pa.ipc.new_stream(sink, SPOOL_SCHEMA) as writer:
             stored = io.BufferedReader(_Tap(file, lambda piece: on_read(len(piece))), BLOCK_BYTES)
             plain = (
                 gzip.GzipFile(fileobj=stored) if stored.peek().startswith(b"\x1f\x8b") else stored
             )
             content = io.BufferedReader(_Tap(plain, digest.update), BLOCK_BYTES)
-            for block in _read_blocks(content, mapping):
+            for block in reader.blocks(content):
                 fields.count(block)
                 first_record = validator.records
                 batch = validator.check(block)
-                records = np.array(good_positions(block), np.int64) + first_record
-                writer.write_table(batch.to_table().append_column("record", pa.array(records)))
+                events = batch.to_table()
+                records = np.delete(np.arange(block.size), list(block.faults)) + first_record
+                writer.write_table(events.append_column("record", pa.array(records, pa.int64())))
+                if len(first) < _FIRST_EVENTS:
+                    first = pa.concat_tables([first, events])[:_FIRST_EVENTS]
                 series |= batch.series
                 if len(series) > _MOST_SERIES:
                     message = f"over {_MOST_SERIES:,} host-and-event pairs; keep ids in tags"
                     raise unreadable(None, message, "too_many_series")
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise unreadable(None, f"this gzip file is cut off or damaged ({error})") from None
+    except UnicodeError as error:
+        raise unreadable(
+            None, f"this is not {source.encoding} ({error}); check --encoding"
+        ) from None
     except OSError as error:
         raise InvalidInputError(error.strerror or str(error), code="unreadable_file") from None
     if validator.records:
         fields.refuse_absent()
+    content_digest = digest.digest() + ascii(reader.sheet).encode() * bool(reader.sheet)
     return ValidatedFile(
-        _digest_with(digest.digest(), mapping.identity()),
-        _digest_with(digest.digest(), ascii(sorted(series))),
+        _digest_with(content_digest, mapping.identity() + (source.encoding or "")),
+        _digest_with(content_digest, ascii(sorted(series))),
         validator.records,
         validator.rejected,
         validator.problems,
         sorted(fields.ignored),
         series,
+        fields.read(),
+        reader.sheet,
+        first,
     )
 
 
@@ -102,18 +132,49 @@ def _digest_with(content: bytes, text: str) -> str:
     return hashlib.sha256(content + text.encode("utf-8", "surrogateescape")).hexdigest()
 
 
-def _read_blocks(content: "io.BufferedReader[Any]", mapping: Mapping) -> Iterator[Block]:
-    start = content.peek().lstrip(b"\xef\xbb\xbf \t\r\n")
-    if start.startswith(b"PAR1"):
-        with tempfile.TemporaryFile() as seekable:
-            shutil.copyfileobj(content, seekable)
-            yield from parquet.read(seekable, mapping)
-    elif start.startswith(b"[") and start[1:].lstrip().startswith(b"{"):
-        raise unreadable(1, "this is a JSON array; write one object on each line (jq -c '.[]')")
-    elif start.startswith(b"{"):
-        yield from json.read_lines(content, mapping)
-    else:
-        yield from csv.read(content, mapping)
+class _Reader:
+    """Tells the format by the content."""
+
+    def __init__(self, source: Source, mapping: Mapping) -> None:
+        self._source, self._mapping = source, mapping
+        self.sheet: str | None = None
+
+    def blocks(self, content: "io.BufferedReader[Any]") -> Iterator[Block]:
+        start = content.peek()
+        if start.startswith((b"PAR1", b"PK\x03\x04")):
+            with tempfile.TemporaryFile() as seekable:
+                shutil.copyfileobj(content, seekable)
+                is_parquet = start.startswith(b"PAR1")
+                yield from (parquet.read if is_parquet else self._of_workbook)(
+                    seekable, self._mapping
+                )
+        elif start.startswith(b"\xd0\xcf\x11\xe0"):
+            raise unreadable(None, "this is an old or encrypted workbook; save it as plain .xlsx")
+        elif encoding := self._source.encoding:
+            as_utf8 = pa.transcoding_input_stream(pa.PythonFile(content, "r"), encoding, "utf-8")
+            yield from self._of_text(io.BufferedReader(_Tap(as_utf8, len), BLOCK_BYTES))
+        else:
+            yield from self._of_text(content)
+        if self._source.sheet and not self.sheet:
+            raise unreadable(None, "this is not a workbook; leave out --sheet")
+
+    def _of_workbook(self, file: IO[bytes], mapping: Mapping) -> Iterator[Block]:
+        from timebuckets.ingest.formats import xlsx  # openpyxl is slow to load
+
+        with tempfile.TemporaryFile() as text:
+            self.sheet = xlsx.write_as_csv(file, mapping, self._source.sheet, text)
+            text.seek(0)
+            yield from csv.read(text, mapping)
+
+    def _of_text(self, content: "io.BufferedReader[Any]") -> Iterator[Block]:
+        head = content.peek()
+        start = head.lstrip(b"\xef\xbb\xbf \t\r\n")
+        is_array = start.startswith(b"[") and start[1:].lstrip()[:1] in (b"{", b"]")
+        if is_array or start.startswith(b"{"):
+            mapping = complete(self._mapping, json.first_keys(head))
+            blocks = (json.read_array if is_array else json.read_lines)(content, mapping)
+            return (replace(block, mapping=mapping) for block in blocks)
+        return (access_log.read if access_log.is_log(head) else csv.read)(content, self._mapping)
 
 
 class _FieldCensus:
@@ -121,30 +182,37 @@ class _FieldCensus:
 
     def __init__(self, mapping: Mapping) -> None:
         self._mapping = mapping
-        self._unseen = mapping.wanted_fields()
+        self._seen: set[str] = set()
         self.ignored: set[str] = set()
 
     def count(self, block: Block) -> None:
-        mapping = self._mapping
+        mapping = self._mapping = block.mapping or self._mapping
         self.ignored.update(islice(block.ignored, _MOST_IGNORED_NAMES - len(self.ignored)))
         columns = {mapping.fields[role]: column for role, column in block.columns.items()}
         columns |= {path: block.tag_columns[tag] for tag, path in mapping.tag_fields.items()}
-        self._unseen -= {
+        self._seen |= {
             path
-            for path in self._unseen & columns.keys()
-            if block.is_text or any(value is not None for value in columns[path])
+            for path in columns.keys() - self._seen
+            if block.is_text or any(value is not None for value in as_list(columns[path]))
         }
         time_field = mapping.fields["time"]
-        if time_field in self._unseen and self.ignored and not mapping.skips_errors:
+        if time_field not in self._seen and self.ignored and not mapping.skips_errors:
             message = absent_field(time_field, "time_field", sorted(self.ignored))
             raise unreadable(block.line_of(0), message)
 
+    def read(self) -> dict[str, str]:
+        return {role: field for role, field in self._mapping.fields.items() if field in self._seen}
+
     def refuse_absent(self) -> None:
         for path, parameter in self._mapping.named_fields().items():
-            if path in self._unseen:
+            if path not in self._seen:
                 raise unreadable(None, absent_field(path, parameter, sorted(self.ignored)))
         for name in self.ignored:
             role = name.strip().lower()
-            if role in self._unseen and role in ("host", "event", "value"):
+            if role in self._mapping.wanted_fields() - self._seen and role in (
+                "host",
+                "event",
+                "value",
+            ):
                 message = f"{quote(name)} is not {role!r}; rename it, or give it to --{role}-field"
                 raise unreadable(None, message)

@@ -11,7 +11,6 @@ from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
 from itertools import count
-from pathlib import Path
 from typing import IO, Protocol
 
 import numpy as np
@@ -20,7 +19,7 @@ import pyarrow as pa
 from timebuckets.core.backend import Backend, ImportProgress
 from timebuckets.core.errors import InvalidInputError, TooLargeError
 from timebuckets.core.events import Batch
-from timebuckets.ingest.files import SPOOL_SCHEMA, ValidatedFile, validate_file
+from timebuckets.ingest.files import SPOOL_SCHEMA, Source, ValidatedFile, validate_file
 from timebuckets.ingest.mapping import Mapping
 
 _CHUNK_BYTES = 8 * 2**20
@@ -43,7 +42,7 @@ class ImportReport:
 
 
 async def import_file(
-    path: Path,
+    source: Source,
     mapping: Mapping,
     open_backend: Callable[[], Awaitable[Backend]],
     watcher: Watcher,
@@ -51,7 +50,7 @@ async def import_file(
     force: bool,
 ) -> ImportReport:
     with tempfile.SpooledTemporaryFile(_SPOOL_MEMORY_BYTES) as spool:
-        file = await _in_daemon_thread(lambda: validate_file(path, mapping, spool, watcher.read))
+        file = await check_file(source, mapping, watcher, spool)
         backend = await open_backend()
         if not file.records:
             return ImportReport(file, 0, 0, is_repeat=False)
@@ -78,14 +77,16 @@ async def import_file(
         return ImportReport(file, upload.stored, before.stored, is_repeat=False)
 
 
-async def _in_daemon_thread(work: Callable[[], ValidatedFile]) -> ValidatedFile:
-    """After Ctrl-C, a read from a silent pipe must not keep the process alive."""
+async def check_file(
+    source: Source, mapping: Mapping, watcher: Watcher, spool: IO[bytes] | None = None
+) -> ValidatedFile:
+    """On a daemon thread, so that after Ctrl-C a silent pipe does not keep the process alive."""
     outcome: Future[ValidatedFile] = Future()
     outcome.set_running_or_notify_cancel()
 
     def run() -> None:
         try:
-            outcome.set_result(work())
+            outcome.set_result(validate_file(source, mapping, spool, watcher.read))
         except BaseException as error:
             outcome.set_exception(error)
 

@@ -18,7 +18,7 @@ from timebuckets.core.times import NANOSECONDS_IN, TimeReader
 
 ROLES = ("event", "host", "time", "value", "tags")
 _FOREIGN = ("time_field", "host_field", "event_field", "value_field", "tag_field",
-            "source_tz", "time_unit", "time_format")  # fmt: skip
+            "date_field", "source_tz", "time_unit", "time_format")  # fmt: skip
 PARAMETERS = (*_FOREIGN, "on_dst", "host", "event", "on_error")
 
 
@@ -74,7 +74,8 @@ def parse_mapping(
     given: Parameters, *, is_file: bool, limits: RecordLimits | None = None
 ) -> Mapping:
     given.refuse_unknown(PARAMETERS)
-    named = {role: field for role in ROLES if (field := given.one(f"{role}_field")) is not None}
+    offered = ((role, given.one(f"{role}_field")) for role in (*ROLES, "date"))
+    named = {role: field for role, field in offered if field is not None}
     for role, field in named.items():
         if not field and role in ("time", "event"):
             raise bad_parameter(f"{role}_field", "is empty; give the name of a field")

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
+import pyarrow as pa
+
 from timebuckets.core.errors import InvalidInputError, Problem, quote, suggest
 from timebuckets.ingest.mapping import ROLES, Mapping
 
@@ -15,7 +17,7 @@ LONGEST_RECORD = 2**20
 
 _USUAL_TIME_FIELDS = ("timestamp", "@timestamp", "ts", "date", "datetime")
 
-Column = Sequence[Any]
+Column = Sequence[Any]  # or an Arrow array, of texts or floats
 Faults = dict[int, tuple[str | None, str]]  # position in the block: field, message
 
 
@@ -34,6 +36,11 @@ class Block:
     faults: Faults = field(default_factory=dict)
     ignored: Iterable[str] = ()
     is_text: bool = False
+    mapping: Mapping | None = None  # where a file's own names have completed the user's
+
+
+def as_list(column: Column) -> Column:
+    return column.to_pylist() if isinstance(column, pa.Array) else column
 
 
 def unreadable(line: int | None, message: str, code: str = "invalid_body") -> InvalidInputError:

@@ -6,19 +6,21 @@ from itertools import islice
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from timebuckets.core.errors import InvalidInputError, Problem, quote
 from timebuckets.core.events import SCHEMA, Batch, Row
 from timebuckets.ingest import columns
 from timebuckets.ingest.fields import FieldRules
 from timebuckets.ingest.mapping import ROLES, Mapping
-from timebuckets.ingest.records import Block, Column, unreadable
+from timebuckets.ingest.records import Block, Column, as_list, unreadable
 
 MOST_PROBLEMS = 100
 # Below this, setting up Arrow arrays costs more than checking each field.
 _FEWEST_FOR_COLUMNS = 32
 _BYTES_PER_ROW = 400
 _BYTES_PER_TAG = 200
+_TIME_OF_DAY = re.compile(r" *[0-9]{1,2}:[0-9]{2}")
 _DECIMAL_MARKS = {
     ",": re.compile(r"^ *[+-]?[0-9]+,(?![0-9]{3} *$)[0-9]+ *$", re.MULTILINE),
     ".": re.compile(r"^ *[+-]?[1-9][0-9]{0,2}\.[0-9]{3} *$", re.MULTILINE),
@@ -38,8 +40,11 @@ class Validator:
 
     def check(self, block: Block) -> Batch:
         """The block's good events. Afterwards, `block.faults` holds all of the others."""
-        rules = FieldRules(self._mapping, self._arrival, is_text=block.is_text)
-        given = {role: block.columns.get(role) or [None] * block.size for role in ROLES}
+        rules = FieldRules(block.mapping or self._mapping, self._arrival, is_text=block.is_text)
+        nothing = [None] * block.size
+        given = {role: block.columns.get(role, nothing) for role in ROLES}
+        if "date" in block.columns:
+            given["time"] = _with_dates(given["time"], block.columns["date"], rules)
         if block.tag_columns:
             given["tags"] = _with_tag_columns(given["tags"], block, rules)
         if rules.reads_text_values and "value" in block.columns:
@@ -55,6 +60,14 @@ class Validator:
 
     def _check_decimal_marks(self, values: Column) -> None:
         """Beside 12,5 the point in 1.234 may well mark thousands."""
+        if isinstance(values, pa.Array):
+            if values.type != pa.string():
+                return
+            is_telling = pc.match_substring(values, ",")
+            if "." not in self._marks:
+                fourth_last = pc.binary_slice(pc.ascii_trim(values, " ").view(pa.binary()), -4, -3)
+                is_telling = pc.or_(is_telling, pc.equal(fourth_last, pa.scalar(b".")))
+            values = values.filter(is_telling).to_pylist()
         text = "\n".join(value for value in values if type(value) is str)
         for mark, pattern in _DECIMAL_MARKS.items():
             if mark not in self._marks and mark in text and (found := pattern.search(text)):
@@ -94,12 +107,12 @@ class Validator:
     def _check_each(self, role: str, column: Column, block: Block, rules: FieldRules) -> list[Any]:
         rule = getattr(rules, role)
         checked: list[Any] = [None] * block.size
-        for position, given in enumerate(column):
+        for position, given in enumerate(as_list(column)):
             if position not in block.faults:
                 try:
                     checked[position] = rule(given)
                 except ValueError as error:
-                    block.faults[position] = self._mapping.fields.get(role, role), str(error)
+                    block.faults[position] = rules.mapping.fields.get(role, role), str(error)
         return checked
 
     def _note_faults(self, block: Block) -> None:
@@ -120,10 +133,25 @@ def good_positions(block: Block) -> Sequence[int]:
     return [position for position in range(block.size) if position not in block.faults]
 
 
+def _with_dates(times: Column, dates: Column, rules: FieldRules) -> Column:
+    """A column of dates that the user did not name counts only beside a bare time of day."""
+    is_named = "date" in rules.mapping.mapped
+    return [
+        f"{str(date or '').strip().removesuffix(' 00:00:00')} {str(time).strip()}"
+        if time and (is_named or _TIME_OF_DAY.match(str(time)))
+        else time
+        for time, date in zip(as_list(times), as_list(dates), strict=True)
+    ]
+
+
 def _with_tag_columns(column: Column, block: Block, rules: FieldRules) -> Column:
+    if "tags" not in block.columns and block.size >= _FEWEST_FOR_COLUMNS:
+        whole: Column | None = columns.tags_of_columns(block.tag_columns)
+        if whole is not None:
+            return whole
     names = list(block.tag_columns)
     merged: list[object] = []
-    for given, *values in zip(column, *block.tag_columns.values(), strict=True):
+    for given, *values in zip(*map(as_list, [column, *block.tag_columns.values()]), strict=True):
         named = {
             name: value for name, value in zip(names, values, strict=True) if value is not None
         }

@@ -19,7 +19,7 @@ READ = {
     "GET /v1/buckets", "GET /v1/series", "GET /metrics", "GET /openapi.json", "GET /login",
     "GET /v1/reports", "GET /v1/reports/{id}", "GET /v1/reports/{id}/preview",
     "GET /v1/alerts", "GET /v1/alerts/{id}", "GET /v1/alerts/{id}/preview",
-    "GET /v1/live", "GET /v1/dashboards", "GET /v1/dashboards/{id}",
+    "GET /internal/pages", "GET /v1/live", "GET /v1/dashboards", "GET /v1/dashboards/{id}",
 }  # fmt: skip
 EVENT = b'{"event": "e"}'
 

@@ -114,6 +114,7 @@ def test_an_interrupted_import_resumes_even_with_other_chunks(cli, monkeypatch, 
 
     with monkeypatch.context() as patch:
         patch.setattr(importer, "_CHUNK_BYTES", 100_000)
+        patch.setattr("timebuckets.ingest.formats.csv._FILE_PIECE", 100_000)
         patch.setattr(LocalBackend, "import_chunk", fail_after_the_commit)
         assert "Run the same command again" in cli(*command, status=1).output
     assert 0 < stored(cli)["h0"] - 20_000 * forced < 20_000
@@ -150,8 +151,15 @@ RECORD = json.dumps({"time": "2023-01-01", "event": "e", "Host": "a"}).encode()
         (b"time,event\n,hit\n", [], "line 2, time: is missing"),
         (b'{"event": "e", "at": 1}', [], "no field 'time'.*--time-field.*'at'"),
         (RECORD, ["--host-field", "Hots"], "did you mean 'Host'"),
-        (RECORD, [], "'Host' is not 'host'"),
-        (b"[" + RECORD + b"]", [], "JSON array"),
+        (b"[" + RECORD + b",\n" + RECORD, [], "line 1: the array is not closed"),
+        (b"ts,datetime,event\n1,2,e\n", [], "'datetime' or 'ts'; choose with --time-field"),
+        (b"time\n2024-05-17\n", [], "no field 'event'.*--event\\)"),
+        (b"Date,Time,event\n01/02/2024,09:30,e\n", [], "swapped.*'%d/%m/%Y %H:%M'"),
+        (b"Date,Time,event\n,09:30,e\n", [], "line 2, Time: '09:30' is not a time"),
+        ("time,event\n2024-05-17,café".encode("cp1252"), [], "UTF-8.*\n.*--encoding"),
+        (b"time,event\n2024-05-17,\x81", ["--encoding", "cp1252"], "not cp1252"),
+        (b"time,event\n2024-05-17,e", ["--sheet", "a"], "not a workbook"),
+        (b"PK\x03\x04 and no more", [], "not a readable .xlsx"),
         (gzip.compress(RECORD)[:-9], [], "cut off"),
         (b"PAR1 and no more", [], "Parquet"),
         (b"time,event\n" + b"x" * 3_000_000, [], "line 2: a record is over 1 MiB"),

@@ -7,6 +7,7 @@ import typer
 
 from timebuckets.cli import (
     alerts,
+    exporting,
     importing,
     jobs,
     keys,
@@ -28,6 +29,7 @@ app = typer.Typer(
 )
 app.command("serve")(serve.serve)
 app.command("import")(importing.import_files)
+app.command("export")(exporting.export)
 app.command("send")(send.send)
 app.command("query")(query.query)
 app.command("delete")(moving.delete)

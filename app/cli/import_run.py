@@ -5,14 +5,17 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
 
+import pyarrow as pa
 import typer
 
 from timebuckets.backends import opened
 from timebuckets.cli.common import FAILURE, plural, show_problems, warn
 from timebuckets.cli.progress import progress_bar
+from timebuckets.cli.table import aligned
 from timebuckets.core.backend import Backend
 from timebuckets.core.errors import InvalidInputError, TimebucketsError, quote
-from timebuckets.ingest.importer import ImportReport, import_file
+from timebuckets.ingest.files import Source
+from timebuckets.ingest.importer import ImportReport, check_file, import_file
 from timebuckets.ingest.mapping import Mapping
 from timebuckets.settings import Settings
 
@@ -42,8 +45,9 @@ class _Bar:
 
 
 async def import_all(
-    files: Sequence[Path], mapping: Mapping, settings: Settings, *, force: bool
+    sources: Sequence[Source], mapping: Mapping, settings: Settings, *, force: bool, dry_run: bool
 ) -> None:
+    files = [source.path for source in sources]
     async with AsyncExitStack() as cleanup:
         backends: list[Backend] = []
 
@@ -53,11 +57,14 @@ async def import_all(
                 backends.append(await cleanup.enter_async_context(opened(settings, "write")))
             return backends[0]
 
-        for position, path in enumerate(files):
-            bar = _Bar(path)
+        for position, source in enumerate(sources):
+            bar = _Bar(path := source.path)
             try:
                 with bar.progress:
-                    report = await import_file(path, mapping, open_once, bar, force=force)
+                    if dry_run:
+                        report = ImportReport(await check_file(source, mapping, bar), 0, 0, False)
+                    else:
+                        report = await import_file(source, mapping, open_once, bar, force=force)
             except TimebucketsError as error:
                 if not bar.is_storing and error.code not in _FILE_CODES:
                     raise
@@ -71,7 +78,7 @@ async def import_all(
                 warn(f"Interrupted. Run the same command again to go on with {path}.")
                 _warn_of_finished(files[:position], force=force)
                 raise
-            _summarize(path, report)
+            _summarize(path, report, mapping, dry_run=dry_run)
 
 
 def _warn_of_finished(files: Sequence[Path], *, force: bool) -> None:
@@ -88,6 +95,8 @@ def _explain_failure(path: Path, error: TimebucketsError, *, was_storing: bool) 
     show_problems(f"{path}, ", error.errors[1:])
     can_skip = isinstance(error, InvalidInputError) and error.code == "invalid_event"
     remedy = " Mend it, or leave out bad records with --on-error skip." if can_skip else ""
+    if "UTF-8" in str(error):
+        remedy = " Name its encoding with --encoding, such as cp1252 or utf-16."
     warn(f"Nothing from this file was stored.{remedy}")
 
 
@@ -95,7 +104,7 @@ def _has_place(error: TimebucketsError) -> bool:
     return any(problem.line or problem.index is not None for problem in error.errors[:1])
 
 
-def _summarize(path: Path, report: ImportReport) -> None:
+def _summarize(path: Path, report: ImportReport, mapping: Mapping, *, dry_run: bool) -> None:
     file = report.file
     if report.is_repeat:
         typer.echo(
@@ -106,9 +115,27 @@ def _summarize(path: Path, report: ImportReport) -> None:
     resumed = (
         f", after {report.stored_before:,} from an earlier run" if report.stored_before else ""
     )
-    typer.echo(f"{path}: stored {plural(report.stored, 'event')}{resumed}.")
+    if dry_run:
+        typer.echo(
+            f"{path}: holds {plural(file.records - file.rejected, 'event')}; none was stored."
+        )
+    else:
+        typer.echo(f"{path}: stored {plural(report.stored, 'event')}{resumed}.")
+    found = {r: f for r, f in file.fields.items() if dry_run or mapping.fields.get(r) != f}
+    taken = [f"the {role} from {quote(field)}" for role, field in found.items()]
+    taken[:0] = [f"the sheet {quote(file.sheet)}"] if file.sheet else []
+    if taken:
+        typer.echo(f"  Took {', '.join(taken)}.")
     if file.ignored:
         typer.echo(f"  Ignored: {', '.join(map(quote, file.ignored))}.")
     if file.rejected:
         typer.echo(f"  Skipped {plural(file.rejected, 'bad record')}.")
         show_problems(f"{path}, ", file.problems)
+    if dry_run and len(file.first_events):
+        events = file.first_events.select(["time", "host", "event", "value", "tags"])
+        tags = [tags and " ".join(map("=".join, tags)) for tags in events["tags"].to_pylist()]
+        events = events.set_column(4, "tags", pa.array(tags, pa.string()))
+        typer.echo(
+            aligned(events.set_column(0, "time", events[0].cast(pa.timestamp("us", "UTC")))),
+            nl=False,
+        )

@@ -11,7 +11,10 @@ from timebuckets.cli import mapping_flags as flags
 from timebuckets.cli.common import Db, Key, Text, option, pairs_of, reporting_errors, run
 
 Files = Annotated[
-    list[Path], typer.Argument(help="CSV, NDJSON or Parquet, plain or gzipped.", metavar="FILE...")
+    list[Path],
+    typer.Argument(
+        help="CSV, xlsx, JSON, Parquet or access logs; - is standard input.", metavar="FILE..."
+    ),
 ]
 Force = Annotated[bool, typer.Option("--force", help="Import a file that was imported before.")]
 
@@ -19,6 +22,7 @@ Force = Annotated[bool, typer.Option("--force", help="Import a file that was imp
 def import_files(
     files: Files,
     time_field: flags.TimeField = None,
+    date_field: Annotated[Text, option("The field with the date, if apart.", "FIELD")] = None,
     host_field: flags.HostField = None,
     event_field: flags.EventField = None,
     value_field: flags.ValueField = None,
@@ -30,6 +34,9 @@ def import_files(
     time_format: Annotated[Text, option("As for strptime, such as %d/%m/%Y.", "FORMAT")] = None,
     on_dst: flags.OnDst = None,
     on_error: flags.OnError = None,
+    encoding: Annotated[Text, option("Such as cp1252 or utf-16. [utf-8]", "NAME")] = None,
+    sheet: Annotated[Text, option("The sheet of a workbook.", "NAME")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the first events.")] = False,
     force: Force = False,
     db: Db = None,
     key: Key = None,
@@ -37,6 +44,7 @@ def import_files(
     """Store the events in files, each file exactly once."""
     from timebuckets.cli.import_run import import_all
     from timebuckets.core.parameters import Parameters
+    from timebuckets.ingest.files import Source
     from timebuckets.ingest.mapping import RecordLimits, parse_mapping
     from timebuckets.settings import load_settings
 
@@ -44,10 +52,16 @@ def import_files(
         {"time_field": time_field, "host_field": host_field, "event_field": event_field}
         | {"value_field": value_field, "tag_field": tag_field, "host": host, "event": event}
         | {"source_tz": source_tz, "time_unit": time_unit, "time_format": time_format}
-        | {"on_dst": on_dst, "on_error": on_error}
+        | {"on_dst": on_dst, "on_error": on_error, "date_field": date_field}
     )
+    try:
+        "".encode(encoding or "utf-8")
+    except (LookupError, UnicodeError):
+        message = "is not an encoding; use one such as cp1252 or utf-16"
+        raise typer.BadParameter(message, param_hint="--encoding") from None
+    sources = [Source(path, encoding, sheet) for path in files]
     with reporting_errors():
         settings = load_settings(db=db, key=key)
         limits = RecordLimits(settings.max_nesting, settings.max_future)
         mapping = parse_mapping(Parameters(parameters), is_file=True, limits=limits)
-        run(import_all(files, mapping, settings, force=force))
+        run(import_all(sources, mapping, settings, force=force, dry_run=dry_run))

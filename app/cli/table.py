@@ -11,6 +11,10 @@ def as_text(arrow: bytes) -> tuple[bytes, list[str]]:
     """The table, and the messages of its notes."""
     table = pa.ipc.open_stream(arrow).read_all()
     notes = [note["message"] for note in json.loads(table.schema.metadata[b"notes"])]
+    return aligned(table).encode(), notes
+
+
+def aligned(table: pa.Table) -> str:
     columns = []
     for field, column in zip(table.schema, table.columns, strict=True):
         # Labels repeat, so each is formatted once.
@@ -20,7 +24,7 @@ def as_text(arrow: bytes) -> tuple[bytes, list[str]]:
         is_number = pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
         padded = [_pad(text, width, is_number) for text in texts]
         columns.append([padded[-1], *(padded[index] for index in encoded.indices.to_numpy())])
-    return "".join("  ".join(row) + "\n" for row in zip(*columns, strict=True)).encode(), notes
+    return "".join("  ".join(row).rstrip(" ") + "\n" for row in zip(*columns, strict=True))
 
 
 def _pad(text: str, width: int, is_number: bool) -> str:

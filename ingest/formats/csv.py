@@ -1,16 +1,23 @@
-"""CSV as people save it: any usual separator, a title above the header, empty rows."""
+"""CSV as people save it: any usual separator, a title above the header, empty rows.
+
+Arrow reads each piece of the text that is regular. Python's reader, which defines the meaning,
+takes the others, and finds the line of a bad record.
+"""
 
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, partial
 from itertools import accumulate, chain, islice
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
-from timebuckets.core.errors import quote
-from timebuckets.core.events import check_tag_name
-from timebuckets.core.query import TAG_PREFIX
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from timebuckets.ingest.formats.csv_header import WITHIN_LINES, Layout, find_header, lay_out
 from timebuckets.ingest.mapping import Mapping
 from timebuckets.ingest.records import (
     BLOCK_BYTES,
@@ -18,168 +25,108 @@ from timebuckets.ingest.records import (
     Block,
     Column,
     Faults,
-    absent_field,
-    is_refused,
     record_too_long,
-    unknown_key,
     unreadable,
 )
 
-_SEPARATORS = ",;\t|"
-_HEADER_WITHIN_LINES = 50
 _LINE_BREAK = re.compile(r"\r\n?|\n")
+_FILE_PIECE = LONGEST_RECORD  # more could hide a record that is too long
+_FEWEST_FOR_ARROW = 4096  # characters
 
 csv.field_size_limit(max(csv.field_size_limit(), LONGEST_RECORD))
 
 
-class _Header(NamedTuple):
-    line: int
-    separator: str
-    names: list[str]
-
-
-class _Layout(NamedTuple):
-    width: int
-    roles: dict[str, int]
-    tags: dict[str, int]
-    ignored: list[str]
-
-
-class _Lines:
-    """The lines of a text, each of bounded length."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        # Bad bytes pass through here, and are refused in the fields that are kept.
-        self._text = io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline="")
-        self.characters = 0
-
-    def __iter__(self) -> Iterator[str]:
-        number = 0
-        while line := self._text.readline(LONGEST_RECORD + 1):
-            number += 1
-            if len(line) > LONGEST_RECORD:
-                raise record_too_long(number)
-            self.characters += len(line)
-            yield line
-
-
 def read(stream: IO[bytes], mapping: Mapping) -> Iterator[Block]:
-    source = _Lines(stream)
-    lines = iter(source)
-    top = list(islice(lines, _HEADER_WITHIN_LINES))
-    header = _find_header(top, mapping)
-    layout = _lay_out(header, mapping)
-    reader = csv.reader(
-        chain(top[header.line :], lines),
-        delimiter=header.separator,
-        skipinitialspace=True,
-        strict=True,
-    )
-    while True:
-        first_line, full = header.line + reader.line_num + 1, source.characters + BLOCK_BYTES
-        rows: list[list[str]] = []
-        try:
-            for row in reader:
-                rows.append(row)
-                if source.characters > full:
-                    break
-        except csv.Error as error:
-            raise unreadable(
-                _line_numbers(rows, first_line)[-1],
-                f"the quotes do not pair up, or a field is too long ({error}); "
-                "close each quoted field, and double the quotes inside it",
-            ) from None
-        if not rows:
-            return
-        yield _block(rows, first_line, layout)
+    # Bad bytes pass through here, and are refused in the fields that are kept.
+    source = io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline="")
+    top = list(islice(_lines(source, 1), WITHIN_LINES))
+    header = find_header(top, mapping)
+    layout, line, text = lay_out(header, mapping), header.line + 1, "".join(top[header.line :])
+    size = _FILE_PIECE if mapping.is_file else BLOCK_BYTES
+    while text := text + source.read(size) + source.readline(LONGEST_RECORD + 1):
+        lines = _count_lines(text)
+        if len(text) - max(text.rfind(end, 0, -2) for end in "\r\n") > LONGEST_RECORD + 2:
+            raise record_too_long(line + lines - 1)
+        block = _regular_block(text, line, header.separator, layout)
+        if block is None:
+            rows, lines = _rows(text, _lines(source, line + lines), line, header.separator)
+            block = _block(rows, line, layout)
+        yield block
+        line, text = line + lines, ""
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+def _lines(source: IO[str], number: int) -> Iterator[str]:
+    while line := source.readline(LONGEST_RECORD + 1):
+        if len(line) > LONGEST_RECORD:
+            raise record_too_long(number)
+        yield line
+        number += 1
 
 
-def _cells(line: str, separator: str) -> list[str]:
+def _count_lines(text: str) -> int:
+    breaks = text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+    return breaks + (text[-1] not in "\r\n")
+
+
+def _rows(text: str, more: Iterable[str], line: int, separator: str) -> tuple[list[list[str]], int]:
+    """The rows that begin in the text, of which the last may go on in `more`; and their lines."""
+    lines = chain(io.StringIO(text, newline=""), more)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    rows, wanted = list[list[str]](), _count_lines(text)
     try:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    except csv.Error:
-        return []
-    return [cell.strip() for cell in cells]
+        while reader.line_num < wanted:
+            rows.append(next(reader))
+    except csv.Error as error:
+        raise unreadable(
+            _line_numbers(rows, line)[-1],
+            f"the quotes do not pair up, or a field is too long ({error}); "
+            "close each quoted field, and double the quotes inside it",
+        ) from None
+    return rows, reader.line_num
 
 
-def _find_header(top: Sequence[str], mapping: Mapping) -> _Header:
-    """The first line that names most of the wanted columns; failing that, the widest."""
-    wanted = set(map(_plain, mapping.wanted_fields()))
-
-    def likelihood(header: _Header) -> tuple[int, int]:
-        matches = len(wanted.intersection(map(_plain, header.names)))
-        return matches, 0 if matches else sum(map(bool, header.names))
-
-    candidates = (
-        _Header(number, separator, _cells(line, separator))
-        for number, line in enumerate(top, 1)
-        if line.strip()
-        for separator in _SEPARATORS
-    )
-    header = max(candidates, key=likelihood, default=None)
-    if header is None:
-        raise unreadable(None, "there is no header; begin with a row such as time,host,event")
-    if re.search("[\x00\udc80-\udcff]", top[0][:4] if likelihood(header)[0] else "".join(top)):
-        raise unreadable(1, "this is not UTF-8 text; save it as CSV in UTF-8, plain or gzipped")
-    if not likelihood(header)[0] and all(re.search(r"\d:\d\d", line) for line in top):
-        raise unreadable(1, "there is no header; use CSV with a header row, NDJSON or Parquet")
-    width = sum(map(bool, header.names))
-    for number, line in enumerate(top[: header.line - 1], 1):
-        if sum(map(bool, _cells(line, header.separator))) >= max(width, 3):
-            message = f"this row is above the header (line {header.line}); move or remove it"
-            raise unreadable(number, message)
-    return header
+def _has_regular_quotes(content: bytes, separator: str) -> bool:
+    """Each opens or closes a whole field, or is one of a doubled pair within one."""
+    if b'"' not in content:
+        return True
+    octets = np.frombuffer(b"\n" + content + b"\n", np.uint8)
+    quotes = np.flatnonzero(octets == ord('"'))
+    outside = np.concatenate([octets[quotes[::2] - 1], octets[quotes[1::2] + 1]])
+    return len(quotes) % 2 == 0 and bool(np.isin(outside, list(f'\r\n"{separator}'.encode())).all())
 
 
-def _lay_out(header: _Header, mapping: Mapping) -> _Layout:
-    names = header.names
-    plain_names = list(map(_plain, names))
-
-    def find(field: str) -> int | None:
-        found = [at for at, name in enumerate(names) if name == field] or [
-            at for at, name in enumerate(plain_names) if name == _plain(field)
-        ]
-        if len(found) > 1:
-            raise unreadable(header.line, f"two columns are called {quote(field)}; rename one")
-        return found[0] if found else None
-
-    needed = mapping.named_fields()
-    if mapping.needs_time:
-        needed.setdefault(mapping.fields["time"], "time_field")
-    if mapping.event is None:
-        needed.setdefault(mapping.fields["event"], "event_field")
-    for field, parameter in needed.items():
-        if find(field) is None:
-            raise unreadable(header.line, absent_field(field, parameter, filter(None, names)))
-    roles = {role: at for role, field in mapping.fields.items() if (at := find(field)) is not None}
-    tag_fields = _tag_columns(header) | mapping.tag_fields
-    tags = {tag: at for tag, field in tag_fields.items() if (at := find(field)) is not None}
-    used = {*roles.values(), *tags.values()}
-    ignored = [name for at, name in enumerate(names) if name and at not in used]
-    for name in ignored:
-        if is_refused(name[:100], mapping, has_time="time" in roles):
-            raise unreadable(header.line, f"column {quote(name)}: {unknown_key(name[:100])}")
-    return _Layout(len(names), roles, tags, ignored)
-
-
-def _tag_columns(header: _Header) -> dict[str, str]:
-    columns = {
-        name[len(TAG_PREFIX) :]: name
-        for name in header.names
-        if name.lower().startswith(TAG_PREFIX)
-    }
+def _regular_block(text: str, line: int, separator: str, layout: Layout) -> Block | None:
+    names = [str(at) for at in range(layout.width)]
+    wanted = sorted({names[at] for at in (*layout.roles.values(), *layout.tags.values())})
+    if len(text) < _FEWEST_FOR_ARROW or not layout.roles or text[0] == "\ufeff" or "\0" in text:
+        return None
     try:
-        if len(columns) > 256:
-            raise ValueError("there are over 256 tag columns; use one tags column of JSON objects")
-        for tag in columns:
-            check_tag_name(tag)
-    except ValueError as error:
-        raise unreadable(header.line, str(error)) from None
-    return columns
+        if not _has_regular_quotes(content := text.encode(), separator):
+            return None
+        table = pa.csv.read_csv(
+            pa.BufferReader(content),
+            pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1),
+            pa.csv.ParseOptions(
+                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
+            ),
+            pa.csv.ConvertOptions(
+                column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted
+            ),
+        )
+    except (pa.ArrowInvalid, UnicodeEncodeError):
+        return None
+    roles, tags = (
+        {name: table[names[at]].combine_chunks() for name, at in places.items()}
+        for places in (layout.roles, layout.tags)
+    )
+    telling = roles.get("time", next(iter(roles.values())))
+    may_have_empty_rows = pc.min(pc.binary_length(pc.utf8_trim_whitespace(telling))).as_py() == 0
+    if may_have_empty_rows or any(pc.any(pc.starts_with(t, " ")).as_py() for t in tags.values()):
+        return None
+    tags = {name: pc.if_else(pc.equal(texts, ""), None, texts) for name, texts in tags.items()}
+    lines = cache(lambda: _line_numbers(_rows(text, (), line, separator)[0], line))
+    block = partial(Block, ignored=layout.ignored, is_text=True, mapping=layout.mapping)
+    return block(len(table), roles, lambda position: lines()[position], tags)
 
 
 def _line_numbers(rows: Sequence[Sequence[str]], first_line: int) -> list[int]:
@@ -188,7 +135,7 @@ def _line_numbers(rows: Sequence[Sequence[str]], first_line: int) -> list[int]:
     return list(accumulate(heights, initial=first_line))
 
 
-def _block(all_rows: list[list[str]], first_line: int, layout: _Layout) -> Block:
+def _block(all_rows: list[list[str]], first_line: int, layout: Layout) -> Block:
     rows, width = all_rows, layout.width
     kept: Sequence[int] = range(len(rows))
     faults: Faults = {}
@@ -219,4 +166,5 @@ def _block(all_rows: list[list[str]], first_line: int, layout: _Layout) -> Block
         faults,
         layout.ignored,
         is_text=True,
+        mapping=layout.mapping,
     )

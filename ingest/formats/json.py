@@ -7,7 +7,9 @@ import codecs
 import io
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
+from json import JSONDecoder
 from typing import IO, Any
 
 import msgspec
@@ -41,6 +43,7 @@ _EVENT = msgspec.json.Decoder(_Event, float_hook=Number)
 _ANY = msgspec.json.Decoder(float_hook=Number)
 _UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
+_RECORDS_LOOKED_AT = 1000
 _NOT_SPACE = re.compile(rb"\S")
 _INDENTED = re.compile(rb'\s*+\{[ \t\r]*\n\s*+"')
 _BETWEEN_OBJECTS = re.compile(rb"\}\s*+,(?=\s*+\{)")
@@ -96,13 +99,40 @@ def _read_array(body: bytes, start: int, mapping: Mapping) -> Iterator[Block]:
         yield block
 
 
-def _next_array_block(body: bytes, start: int, mapping: Mapping) -> tuple[Block, int | None]:
+def read_array(stream: IO[bytes], mapping: Mapping) -> Iterator[Block]:
+    """Through a window, which always holds a block and the longest record that could end it."""
+    window, line = b"", 1
+    start: int | None = -1
+    while start is not None:
+        if len(window) - start < 2 * LONGEST_RECORD:
+            passed, wanted = max(start, 0), 4 * LONGEST_RECORD
+            line, more = line + window.count(b"\n", 0, passed), stream.read(wanted)
+            window = window[passed:] + more
+            window = window.rstrip() if len(more) < wanted else window
+            start = 0 if start >= 0 else window.index(b"[") + 1
+        block, start = _next_array_block(window, start, mapping, line)
+        yield block
+
+
+def first_keys(head: bytes) -> set[str]:
+    """Those of the whole records at the start of an array or of NDJSON."""
+    text, keys, position = head.decode("utf-8-sig", "replace"), set[str](), 0
+    with suppress(ValueError, RecursionError):
+        for _ in range(_RECORDS_LOOKED_AT):
+            record, position = JSONDecoder().raw_decode(text, text.index("{", position))
+            keys.update(record)
+    return keys
+
+
+def _next_array_block(
+    body: bytes, start: int, mapping: Mapping, top: int = 1
+) -> tuple[Block, int | None]:
     size = 0
 
     @cache
     def lines() -> list[int]:
-        found, line, previous = [], 1, 0
-        for since, _ in _elements(body, start, size, mapping):
+        found, line, previous = [], top, 0
+        for since, _ in _elements(body, start, size, mapping, top):
             first = _NOT_SPACE.search(body, since)
             begins = first.start() if first else since
             line, previous = line + body.count(b"\n", previous, begins), begins
@@ -123,7 +153,7 @@ def _next_array_block(body: bytes, start: int, mapping: Mapping) -> tuple[Block,
         size = guessed.size
         return guessed, following
     elements = []
-    for since, until in _elements(body, start, BLOCK_BYTES, mapping):
+    for since, until in _elements(body, start, BLOCK_BYTES, mapping, top):
         elements.append(body[since:until])
         following = until + 1 if body[until] == ord(",") else None
         if until - start > BLOCK_BYTES:
@@ -132,29 +162,31 @@ def _next_array_block(body: bytes, start: int, mapping: Mapping) -> tuple[Block,
     return _decode_each(elements, mapping, line_of), following
 
 
-def _elements(body: bytes, start: int, most: int, mapping: Mapping) -> Iterator[tuple[int, int]]:
-    """The bounds of an array's next elements, found without decoding them."""
+def _elements(
+    body: bytes, start: int, most: int, mapping: Mapping, top: int
+) -> Iterator[tuple[int, int]]:
+    """The bounds of an array's next elements, found undecoded. `body` begins on line `top`."""
     depth = 0
     for token in _STRUCTURE.finditer(body, start):
         if token.start() - start > LONGEST_RECORD:
-            raise record_too_long(body.count(b"\n", 0, start) + 1)
+            raise record_too_long(body.count(b"\n", 0, start) + top)
         mark = body[token.start()]
         if mark in b"[{":
             depth += 1
             if depth > mapping.limits.max_nesting:
-                line = body.count(b"\n", 0, token.start()) + 1
+                line = body.count(b"\n", 0, token.start()) + top
                 raise too_deep(line, mapping.limits.max_nesting)
         elif depth:
             depth -= mark in b"]}"
         elif mark in b",]":
             if mark == ord("]") and token.end() < len(body):
-                line = body.count(b"\n", 0, token.end()) + 1
+                line = body.count(b"\n", 0, token.end()) + top
                 raise unreadable(line, "text follows the array; send one array, or NDJSON")
             yield start, token.start()
             start, most = token.end(), most - 1
             if mark == ord("]") or not most:
                 return
-    line = body.count(b"\n", 0, start) + 1
+    line = body.count(b"\n", 0, start) + top
     raise unreadable(line, "the array is not closed; look for a missing bracket or quote from here")
 
 

@@ -1,33 +1,51 @@
 """Parquet files. Only the columns that the mapping needs are read."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from timebuckets.core.errors import quote
+from timebuckets.ingest.formats.csv_header import tag_columns
 from timebuckets.ingest.mapping import Mapping
-from timebuckets.ingest.records import Block, Column, Number, follow_path, is_read, unreadable
+from timebuckets.ingest.records import (
+    Block,
+    Column,
+    Number,
+    as_list,
+    follow_path,
+    is_read,
+    unreadable,
+)
+from timebuckets.ingest.usual_names import complete
 
 _ROWS_PER_BLOCK = 20_000
 
 
 def read(file: IO[bytes], mapping: Mapping) -> Iterator[Block]:
-    wanted = mapping.wanted_fields()
     try:
         parquet = pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
         names = parquet.schema_arrow.names
+        mapping = complete(mapping, names)
+        mapping = replace(mapping, tag_fields=tag_columns(names, None) | mapping.tag_fields)
+        wanted = mapping.wanted_fields()
         used = [name for name in names if is_read(name, wanted)]
         ignored = [name for name in names if name not in used]
         for rows in parquet.iter_batches(_ROWS_PER_BLOCK, columns=used):
             columns = {role: _pluck(rows, path) for role, path in mapping.fields.items()}
             if mapping.is_foreign and "tags" in columns:
-                columns["tags"] = [t if isinstance(t, dict) else None for t in columns["tags"]]
-            tag_columns = {tag: _pluck(rows, path) for tag, path in mapping.tag_fields.items()}
-            yield Block(len(rows), columns, lambda _: None, tag_columns, ignored=ignored)
+                columns["tags"] = [
+                    t if isinstance(t, dict) else None for t in as_list(columns["tags"])
+                ]
+            if "tags" in columns and mapping.fields["tags"] not in used:
+                del columns["tags"]
+            tags = {tag: _pluck(rows, path) for tag, path in mapping.tag_fields.items()}
+            yield Block(len(rows), columns, lambda _: None, tags, ignored=ignored, mapping=mapping)
     except (pa.ArrowException, OSError, UnicodeDecodeError, KeyError, OverflowError) as error:
-        message = f"this Parquet file cannot be read ({error}); export it again"
+        message = f"this Parquet file cannot be read ({quote(str(error))}); export it again"
         raise unreadable(None, message) from None
 
 
@@ -43,7 +61,7 @@ def _pluck(rows: pa.RecordBatch | pa.StructArray, path: str) -> Column:
     rest = path[len(name) + 1 :]
     if pa.types.is_struct(array.type):
         return _pluck(array, rest)
-    return [follow_path(value, rest) for value in _plain_values(array)]
+    return [follow_path(value, rest) for value in as_list(_plain_values(array))]
 
 
 def _plain_values(array: pa.Array) -> Column:
@@ -57,5 +75,10 @@ def _plain_values(array: pa.Array) -> Column:
         array = array.cast(pa.string())
     elif pa.types.is_decimal(array.type):
         return [text and Number(text) for text in array.cast(pa.string()).to_pylist()]
-    values: Column = array.to_pylist(maps_as_pydicts="strict" if array.type.num_fields else None)
+    elif pa.types.is_large_string(array.type) or pa.types.is_time(array.type):
+        array = array.cast(pa.string())
+    array.validate(full=True)  # Parquet does not check that its text is UTF-8
+    values: Column = array
+    if array.type not in (pa.string(), pa.float64()):
+        values = array.to_pylist(maps_as_pydicts="strict" if array.type.num_fields else None)
     return values

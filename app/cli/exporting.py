@@ -1,0 +1,82 @@
+"""timebuckets export."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Annotated
+
+import typer
+
+from timebuckets.cli.common import (
+    Db,
+    Key,
+    Text,
+    Texts,
+    option,
+    pairs_of,
+    plural,
+    reporting_errors,
+    run,
+    split_tags,
+    warn,
+)
+
+_KINDS = {"csv": "csv", "ndjson": "ndjson", "jsonl": "ndjson", "parquet": "parquet"}
+
+
+@contextmanager
+def _whole_or_not_at_all(path: Path | None) -> Iterator[IO[bytes]]:
+    if path is None:
+        yield sys.stdout.buffer
+    elif path.exists() and (path.is_symlink() or not path.is_file()):  # a pipe, or a device
+        with path.open("wb") as file:
+            yield file
+    else:
+        partial = path.with_name(f"{path.name}.partial")
+        try:
+            with partial.open("wb") as file:
+                yield file
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def export(
+    start: Annotated[Text, option("From this time on. [the first]", "WHEN", "--from")] = None,
+    end: Annotated[
+        Text, option("Up to this time, not included. [the last]", "WHEN", "--to")
+    ] = None,
+    tz: Annotated[Text, option("The zone of those times. [UTC]", "ZONE")] = None,
+    host: Annotated[Texts, option("Only this host; may repeat, and hold *.", "NAME")] = None,
+    event: Annotated[Texts, option("Only this event; likewise.", "NAME")] = None,
+    tag: Annotated[Texts, option("Only with this tag; likewise.", "NAME=VALUE")] = None,
+    kind: Annotated[
+        Text, option("csv, ndjson or parquet. [by -o, or ndjson]", "NAME", "--format")
+    ] = None,
+    output: Annotated[Path | None, option("Write to a file.", "FILE", "-o", "--output")] = None,
+    db: Db = None,
+    key: Key = None,
+) -> None:
+    """Write events out, in order of time."""
+    from timebuckets.analytics import export as exporter
+    from timebuckets.backends import opened
+    from timebuckets.settings import load_settings
+
+    chosen = _KINDS.get((kind or (output.suffix[1:] if output else "ndjson")).lower())
+    if chosen is None:
+        raise typer.BadParameter("use csv, ndjson or parquet", param_hint="--format")
+
+    async def work() -> exporter.Exported:
+        parameters = pairs_of({"from": start, "to": end, "tz": tz, "host": host, "event": event})
+        parameters += [(f"tag.{name}", value) for name, value in split_tags(tag)]
+        async with opened(load_settings(db=db, key=key), "read") as backend:
+            with _whole_or_not_at_all(output) as file:
+                return await exporter.export(backend, parameters, chosen, file)
+
+    with reporting_errors():
+        done = run(work())
+    if done.has_expired:
+        warn("Some events in this span have expired, and are left out; copy keeps their totals.")
+    if output:
+        warn(f"Exported {plural(done.events, 'event')} to {output}.")

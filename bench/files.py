@@ -1,0 +1,60 @@
+"""Benchmarks of import and export: uv run python bench/files.py
+
+Needs Linux. docs/performance.md has the method and the current figures.
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import events
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+from harness import COMMAND, report
+
+
+def measured(*arguments: object) -> tuple[float, float]:
+    """A command's seconds, and its peak MiB."""
+    began = time.perf_counter()
+    process = subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    return time.perf_counter() - began, usage.ru_maxrss / 1024
+
+
+def write(rows: int, file: str) -> None:
+    values = np.random.default_rng(3).lognormal(3.5, 0.6, rows).round(1)
+    table = events.steady(rows).append_column("value", pa.array(values))
+    pa.csv.write_csv(table, file, pa.csv.WriteOptions(quoting_style="none"))
+
+
+def main(folder: Path) -> None:
+    figures = []
+    for rows in (1_000_000, 10_000_000):
+        file = folder / f"{rows}.csv"
+        # In a process of its own, since a child's peak memory starts at its parent's.
+        subprocess.run([sys.executable, __file__, str(rows), file], check=True)
+        runs = [measured("import", file, "--db", folder / f"{rows}-{n}.duckdb") for n in range(3)]
+        seconds, memory = map(statistics.median, zip(*runs, strict=True))
+        figures.append((seconds, memory))
+        speed = f"{seconds:.1f} s, or {rows / seconds:,.0f} rows/s; {memory:.0f} MiB"
+        report(f"import {rows:,} rows of CSV", speed)
+    times, memories = (large / small for small, large in zip(*figures, strict=True))
+    report("from the one to the other", f"{times:.1f} times the time, {memories:.2f} the memory")
+    report("`--dry-run` of the larger", f"{measured('import', file, '--dry-run')[0]:.1f} s")
+    for kind in ("parquet", "ndjson"):
+        flags = ("-o", folder / f"out.{kind}", "--db", folder / f"{rows}-0.duckdb")
+        report(f"export it as {kind}", "{:.1f} s; {:.0f} MiB".format(*measured("export", *flags)))
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        write(int(sys.argv[1]), sys.argv[2])
+    else:
+        with tempfile.TemporaryDirectory() as scratch:
+            main(Path(scratch))
