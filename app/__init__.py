@@ -19,6 +19,8 @@ from timebuckets.core.errors import (
 )
 
 if TYPE_CHECKING:
+    from timebuckets.client.middleware import ASGIMiddleware, WSGIMiddleware, aiohttp_middleware
+    from timebuckets.client.sender import Sender
     from timebuckets.connection import Connection, connect
     from timebuckets.database import open_database
     from timebuckets.sql.control.database import Database
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from timebuckets.sql.control.transaction import Transaction
 
 __all__ = [
+    "ASGIMiddleware",
     "Column",
     "ConflictError",
     "Connection",
@@ -41,6 +44,7 @@ __all__ = [
     "NotFoundError",
     "RateLimitedError",
     "Retire",
+    "Sender",
     "StoreError",
     "TimebucketsError",
     "TimedOutError",
@@ -49,12 +53,16 @@ __all__ = [
     "UnauthorizedError",
     "UnavailableError",
     "Unique",
+    "WSGIMiddleware",
+    "aiohttp_middleware",
     "connect",
     "open_database",
 ]
 
 # Importing the package stays cheap: these load on first use.
 _LAZY = {
+    ".client.middleware": ("ASGIMiddleware", "WSGIMiddleware", "aiohttp_middleware"),
+    ".client.sender": ("Sender",),
     ".connection": ("Connection", "connect"),
     ".database": ("open_database",),
     ".sql.control.database": ("Database",),
