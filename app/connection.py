@@ -25,14 +25,15 @@ _RENAMED = {"start": "from", "end": "to"}
 def connect(db: str | os.PathLike[str] | None = None, *, key: str | None = None) -> Connection:
     """Connect to a database file or a service: anything that `--db` takes."""
     settings = load_settings(db=None if db is None else os.fspath(db), key=key)
-    return Connection(shared_backends.acquire(settings))
+    return Connection(shared_backends.acquire(settings), settings.max_future)
 
 
 class Connection:
     """Made by `connect()`. Threads may share one, and it works inside a running event loop."""
 
-    def __init__(self, backend: shared_backends.SharedBackend) -> None:
+    def __init__(self, backend: shared_backends.SharedBackend, max_future: float) -> None:
         self._backend: shared_backends.SharedBackend | None = backend
+        self._max_future = max_future
 
     def send(
         self,
@@ -51,6 +52,16 @@ class Connection:
             message = f"the event must hold only text, finite numbers and times: {error}"
             raise InvalidInputError(message, code="invalid_event") from None
         self._open().call("write", lambda backend: backend.send(body))
+
+    def send_frame(self, frame: pd.DataFrame, **mapping: str | Iterable[str] | None) -> int:
+        """Store an event for each row, and return their number. One bad row stores nothing.
+
+        The frame has an event's columns, or a mapping such as `time_field="ts"` names its own.
+        """
+        from timebuckets.frames import send_frame
+
+        pairs = [(name, text) for name, given in mapping.items() for text in _texts(name, given)]
+        return send_frame(self._open(), frame, pairs, self._max_future)
 
     def buckets(self, **query: Any) -> pd.DataFrame:
         """A long frame, with a row for each bucket and series.
