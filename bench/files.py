@@ -17,6 +17,8 @@ import pyarrow as pa
 import pyarrow.csv
 from harness import COMMAND, report
 
+_ALL_DAYS = 1096
+
 
 def measured(*arguments: object) -> tuple[float, float]:
     """A command's seconds, and its peak MiB."""
@@ -27,25 +29,30 @@ def measured(*arguments: object) -> tuple[float, float]:
     return time.perf_counter() - began, usage.ru_maxrss / 1024
 
 
-def write(rows: int, file: str) -> None:
+def write(rows: int, days: int, file: str) -> None:
     values = np.random.default_rng(3).lognormal(3.5, 0.6, rows).round(1)
     table = events.steady(rows).append_column("value", pa.array(values))
+    times, start = table["time"].cast(pa.int64()).to_numpy(), events.START * 10**6
+    squeezed = start + (times - start) // (_ALL_DAYS // days)
+    table = table.set_column(0, "time", pa.array(squeezed, table["time"].type))
     pa.csv.write_csv(table, file, pa.csv.WriteOptions(quoting_style="none"))
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, days: int) -> None:
     figures = []
     for rows in (1_000_000, 10_000_000):
         file = folder / f"{rows}.csv"
         # In a process of its own, since a child's peak memory starts at its parent's.
-        subprocess.run([sys.executable, __file__, str(rows), file], check=True)
+        subprocess.run([sys.executable, __file__, str(rows), str(days), file], check=True)
         runs = [measured("import", file, "--db", folder / f"{rows}-{n}.duckdb") for n in range(3)]
         seconds, memory = map(statistics.median, zip(*runs, strict=True))
         figures.append((seconds, memory))
         speed = f"{seconds:.1f} s, or {rows / seconds:,.0f} rows/s; {memory:.0f} MiB"
-        report(f"import {rows:,} rows of CSV", speed)
+        report(f"import {rows:,} rows of CSV over {days:,} days", speed)
     times, memories = (large / small for small, large in zip(*figures, strict=True))
     report("from the one to the other", f"{times:.1f} times the time, {memories:.2f} the memory")
+    if days < _ALL_DAYS:
+        return
     report("`--dry-run` of the larger", f"{measured('import', file, '--dry-run')[0]:.1f} s")
     for kind in ("parquet", "ndjson"):
         flags = ("-o", folder / f"out.{kind}", "--db", folder / f"{rows}-0.duckdb")
@@ -54,7 +61,8 @@ def main(folder: Path) -> None:
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        write(int(sys.argv[1]), sys.argv[2])
+        write(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3])
     else:
-        with tempfile.TemporaryDirectory() as scratch:
-            main(Path(scratch))
+        for span in (8, _ALL_DAYS):
+            with tempfile.TemporaryDirectory() as scratch:
+                main(Path(scratch), span)

@@ -4,6 +4,8 @@ The watermark moves in the transaction that extends them, and readers add the ro
 So an answer is exact however far this work has come.
 """
 
+from itertools import pairwise
+
 import pyarrow as pa
 
 from timebuckets.core.backend import CheckReport, Mismatch
@@ -28,16 +30,25 @@ def quarters_of(table: str, condition: str) -> str:
     )
 
 
-def _add(cursor: Cursor, quarters: str, parameters: dict[str, str] | None = None) -> None:
+def _add(
+    cursor: Cursor,
+    quarters: str,
+    parameters: dict[str, str] | None = None,
+    *,
+    is_grouped: bool = False,
+) -> None:
     cursor.execute(_SQL["gather"].format(quarters=quarters), parameters)
-    _add_gathered(cursor)
+    _add_gathered(cursor, is_grouped=is_grouped)
 
 
-def _add_gathered(cursor: Cursor) -> None:
+def _add_gathered(cursor: Cursor, *, is_grouped: bool = False) -> None:
+    """Each tier is made from the one below. `is_grouped`: no series has two rows in a quarter."""
     [(first, last)] = cursor.execute(_SQL["gathered_slots"]).fetchall()
     if first is None:
         return
-    for tier in TIERS:
+    for finer, tier in pairwise([QUARTERS, *reversed(TIERS)]):
+        if tier is not finer or not is_grouped:
+            cursor.execute(_SQL["coarsen"].format(factor=tier.width // finer.width))
         quarters = tier.width // QUARTERS.width
         cursor.execute(
             _SQL["extend_tier"].format(
@@ -60,7 +71,11 @@ def extend(cursor: Cursor) -> bool:
     if not rows:
         return False
     with phase("compaction"), transaction(cursor):
-        _add(cursor, quarters_of("TimedEvent", f"Batch > {after} AND Batch <= {upto}"))
+        _add(
+            cursor,
+            quarters_of("TimedEvent", f"Batch > {after} AND Batch <= {upto}"),
+            is_grouped=True,
+        )
         cursor.execute(_SQL["extend_tags"].format(after=after, upto=upto))
     return bool(rows == ROWS_PER_STEP)
 

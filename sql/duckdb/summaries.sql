@@ -24,27 +24,29 @@ SELECT min(Slot), max(Slot) FROM ExpiredSummary;
 -- name: gathered_slots
 SELECT min(Slot), max(Slot) FROM Gathered;
 
--- name: extend_tier
-CREATE OR REPLACE TEMP TABLE Delta AS
-SELECT Slot // {quarters} AS Slot, Host, Event, sum(Events)::BIGINT AS Events,
+-- name: coarsen
+CREATE OR REPLACE TEMP TABLE Gathered AS
+SELECT Slot // {factor} AS Slot, Host, Event, sum(Events)::BIGINT AS Events,
        sum(Valued)::BIGINT AS Valued, sum(Total) AS Total,
-       min(Smallest) AS Smallest, max(Largest) AS Largest
+       min(Smallest) AS Smallest, max(Largest) AS Largest,
+       min(FirstTime) AS FirstTime, max(LastTime) AS LastTime
 FROM Gathered GROUP BY ALL;
 
+-- name: extend_tier
 UPDATE {table} AS old
 SET Events = old.Events + Delta.Events, Valued = old.Valued + Delta.Valued,
     Total = old.Total + Delta.Total, Smallest = least(old.Smallest, Delta.Smallest),
     Largest = greatest(old.Largest, Delta.Largest)
-FROM Delta
+FROM Gathered AS Delta
 WHERE old.Slot BETWEEN {first} AND {last}
   AND old.Slot = Delta.Slot AND old.Host = Delta.Host AND old.Event = Delta.Event;
 
 -- Not a MERGE: new rows must go in by time, so that min/max zones can skip them.
 INSERT INTO {table}
 SELECT Slot, Slot * {quarters} // 4 % 24, Host, Event, Events, Valued, Total, Smallest, Largest
-FROM Delta ANTI JOIN (SELECT * FROM {table} WHERE Slot BETWEEN {first} AND {last})
+FROM Gathered ANTI JOIN (SELECT * FROM {table} WHERE Slot BETWEEN {first} AND {last})
 USING (Slot, Host, Event)
-ORDER BY Slot, Host, Event;
+ORDER BY Slot;
 
 -- name: extend_series
 MERGE INTO SeriesSummary AS old
@@ -57,7 +59,6 @@ WHEN MATCHED THEN UPDATE SET FirstTime = least(old.FirstTime, new.FirstTime),
 WHEN NOT MATCHED THEN INSERT;
 
 DROP TABLE Gathered;
-DROP TABLE Delta;
 
 -- name: extend_tags
 MERGE INTO TagSummary AS old

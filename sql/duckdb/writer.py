@@ -67,8 +67,15 @@ class Writer:
             raise commit_unknown() from error
 
 
+def _is_worth_sorting(events: pa.Table) -> bool:
+    if events.num_rows < _WORTH_SORTING:
+        return False
+    times = events["time"].to_numpy()
+    return bool((times[1:] < times[:-1]).any())
+
+
 def _insert(cursor: Cursor, number: int, events: pa.Table, receipts: Sequence[Receipt]) -> None:
-    order = "ORDER BY time" if events.num_rows >= _WORTH_SORTING else ""
+    order = "ORDER BY time" if _is_worth_sorting(events) else ""
     insert_events = STATEMENTS["insert_events"].format(batch=number, order=order)
     if not receipts:
         run_with_table(cursor, insert_events, events).fetchall()
