@@ -18,7 +18,7 @@ from timebuckets.sql.expiry import DetailExpiredError
 
 Key = tuple[str | None, ...] | None
 Row = dict[str, Any]
-Sightings = dict[Key, tuple[int, int]]
+Sightings = dict[Key, tuple[int, int, int]]  # the first bucket's start, and the last one's ends
 
 _SHORTEST_QUIET = 30 * SECOND  # senders batch
 _QUIET_GAPS = 20  # of a series' usual ones between events; chance alone hardly ever gives that
@@ -40,7 +40,7 @@ async def with_table(result: Result, ask: Ask) -> View:
         silent = [series for series in result.series if series.key not in seen]
         seen = await _last_seen_before(result, silent, ask) | seen
         totals = await _totals(result, ask)
-        before = await _totals(result.earlier, ask) if result.earlier else None
+        before = await _totals_before(result, result.earlier, ask) if result.earlier else None
         rows = await asyncio.to_thread(_rows, result, _sums(over_time), totals, before, seen)
     return View(**{field.name: getattr(result, field.name) for field in fields(result)}, rows=rows)
 
@@ -58,15 +58,27 @@ async def _totals(result: Result, ask: Ask) -> dict[Key, float]:
     return _sums(result)
 
 
+async def _totals_before(result: Result, earlier: Result, ask: Ask) -> dict[Key, float]:
+    """Of only as much of the earlier span as has passed of this one."""
+    span, then = result.span, earlier.span
+    if span.end <= span.now:
+        return await _totals(earlier, ask)
+    passed = counting(earlier, then.start, then.start + max(1, span.now - span.start))
+    with suppress(DetailExpiredError):
+        return _sums(await ask(replace(passed, stat=result.query.stat)))
+    return {None: 0}  # as if all were in the rest, and so unknown
+
+
 def _last_buckets(result: Result) -> Sightings:
-    """For each series with events, the ends of the last bucket that has one."""
     axis = result.buckets.axis
     assert isinstance(axis, TimeAxis)
     last = np.full(len(result.series), -1)
+    first = np.full(len(result.series), len(axis.starts))
+    np.minimum.at(first, result.cells.series, result.cells.bucket)
     np.maximum.at(last, result.cells.series, result.cells.bucket)
     return {
-        series.key: (int(axis.starts[bucket]), int(axis.ends[bucket]))
-        for series, bucket in zip(result.series, last, strict=True)
+        series.key: (int(axis.starts[since]), int(axis.starts[bucket]), int(axis.ends[bucket]))
+        for series, since, bucket in zip(result.series, first, last, strict=True)
         if bucket >= 0
     }
 
@@ -98,9 +110,9 @@ def _rows(
     span, zone, rows = result.span, result.query.calendar.zone, []
     for series, peak, colour in zip(result.series, peaks, colours_of(result.series), strict=True):
         key = series.key
-        ends = seen.get(key, ())
+        began, *ends = seen.get(key, [span.start])
         gap = min(span.end, span.now) - max(ends, default=span.start)
-        usual = (max(ends) - span.start) / events[key] if events.get(key) else 0
+        usual = (max(ends) - began) / events[key] if events.get(key) else 0
         row = {
             "name": plain_name(series),
             "labels": series.labels,

@@ -88,6 +88,9 @@ def parse_query(pairs: Pairs, now: int) -> Query:
         raise bad_parameter(
             "compare", "is drawn on line, stacked and bar graphs only; leave it out"
         )
+    stat = _parse_stat(given.text("stat", "count"))
+    if chart == "stacked" and not stat.is_zero_when_empty:
+        raise bad_parameter("chart", f"a stack of {stat.name} would mean nothing; use line or bar")
     return Query(
         start=None if start is None else parse_bound("from", start, calendar, now),
         end=parse_bound("to", given.text("to", "now"), calendar, now),
@@ -95,7 +98,7 @@ def parse_query(pairs: Pairs, now: int) -> Query:
         calendar=calendar,
         by=_parse_by(",".join(given.many("by") or ["host"])),
         filters=_parse_filters(given),
-        stat=_parse_stat(given.text("stat", "count")),
+        stat=stat,
         top=_parse_top(given.one("top"), output),
         fills_empty=given.choice("fill", ("zero", "none")) != "none",
         format=output,

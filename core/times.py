@@ -37,6 +37,7 @@ _ISO, *_OTHER_SPELLINGS = (
     )
 )
 _NUMBER = re.compile(r"[+-]?\d+(?:\.\d+)?(?:[eE][+-]?\d{1,3})?", re.ASCII)
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d[\d:.,]*(?: ?[AP]M)?", re.ASCII | re.IGNORECASE)
 _LONGEST_TIME = 100
 _EXACT = Context(prec=2 * _LONGEST_TIME)
 
@@ -132,6 +133,11 @@ class TimeReader:
             return self.from_number(int(text) if text.isdigit() else Decimal(text))
         else:
             written = parse_iso(text) or _parse_other_spelling(text)
+        if written is None and _TIME_OF_DAY.fullmatch(text):
+            raise ValueError(
+                f"{quote(text)} is not a time, as it has no date; add one, "
+                "or name its field in date_field (--date-field)"
+            )
         if written is None:
             raise ValueError(
                 f"{quote(text)} is not a time; write it like 2024-05-17T09:30:00Z, "

@@ -35,7 +35,8 @@ _MOST_SERIES = 1_000_000
 @dataclass(frozen=True, slots=True)
 class ValidatedFile:
     digest: str  # of the content and the mapping
-    overlap_digest: str  # of the content and its series: shared by imports that would double them
+    # Of the content with its series, and with their source. An import that shares one would double.
+    overlap_digests: tuple[str, str]
     records: int
     rejected: int
     problems: list[Problem]
@@ -114,9 +115,10 @@ def validate_file(
     if validator.records:
         fields.refuse_absent()
     content_digest = digest.digest() + ascii(reader.sheet).encode() * bool(reader.sheet)
+    naming = ascii([*map(fields.read().get, ("host", "event")), mapping.host, mapping.event])
     return ValidatedFile(
         _digest_with(content_digest, mapping.identity() + (source.encoding or "")),
-        _digest_with(content_digest, ascii(sorted(series))),
+        (_digest_with(content_digest, ascii(sorted(series))), _digest_with(content_digest, naming)),
         validator.records,
         validator.rejected,
         validator.problems,
@@ -140,7 +142,8 @@ class _Reader:
         self.sheet: str | None = None
 
     def blocks(self, content: "io.BufferedReader[Any]") -> Iterator[Block]:
-        start = content.peek()
+        if not (start := content.peek()):
+            return
         if start.startswith((b"PAR1", b"PK\x03\x04")):
             with tempfile.TemporaryFile() as seekable:
                 shutil.copyfileobj(content, seekable)

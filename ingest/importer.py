@@ -57,8 +57,9 @@ async def import_file(
         import_id, before = await _find_place(file, backend, force=force)
         if before.records >= file.records:
             return ImportReport(file, 0, before.stored, is_repeat=True)
-        is_marked = (await backend.begin_import(file.overlap_digest, ())).records > 0
-        if is_marked and not (before.records or force):
+        marks = [(await backend.begin_import(mark, ())).records for mark in file.overlap_digests]
+        is_marked = all(marks)
+        if any(marks) and not (before.records or force):
             raise InvalidInputError(
                 "this file was imported before with other flags, under the same hosts and events; "
                 "use --force to store its events a second time",
@@ -71,7 +72,8 @@ async def import_file(
         while chunk := await asyncio.to_thread(next, chunks, None):
             await upload.send(*chunk)
             if upload.stored and not is_marked:
-                await backend.import_chunk(file.overlap_digest, 0, 1, Batch())
+                for mark in file.overlap_digests:
+                    await backend.import_chunk(mark, 0, 1, Batch())
                 is_marked = True
             watcher.stored(upload.position, file.records)
         return ImportReport(file, upload.stored, before.stored, is_repeat=False)

@@ -10,6 +10,7 @@ from timebuckets.ingest.mapping import Mapping
 from timebuckets.ingest.records import unreadable
 
 _CLOCKS = ("time", "time_of_day")
+_HOURS = ("hour",)
 _DATES = ("date", "day")
 # For each role, from the surest names to the least sure.
 _USUAL = {
@@ -29,7 +30,7 @@ _USUAL = {
     "value": (("value",),),
     "tags": (("tags",),),
 }  # fmt: skip
-ALL_NAMES = frozenset(name for ranks in _USUAL.values() for rank in ranks for name in rank)
+ALL_NAMES = {*_HOURS, *(name for ranks in _USUAL.values() for rank in ranks for name in rank)}
 
 
 def plain(name: str) -> str:
@@ -68,6 +69,13 @@ def complete(mapping: Mapping, names: Iterable[str]) -> Mapping:
         if role in mapping.fields and role not in mapping.mapped
         if (name := pick(role, ranks[:1] if has_default.get(role) else ranks))
     }
+    time = chosen.get("time", "")
+    if re.search(r"[(_]utc\)?$", plain(time)) and mapping.times.zone.key != "UTC":
+        raise unreadable(
+            None, f"{quote(time)} says UTC; leave out --source-tz, or give --time-field"
+        )
+    if _word(time) in _DATES and (hour := pick("time", [_HOURS])):
+        chosen |= {"date": time, "time": hour}
     is_clock = _word((mapping.fields | chosen)["time"]) in _CLOCKS
     if is_clock and "date" not in mapping.fields and (date := pick("date", [_DATES])):
         chosen["date"] = date

@@ -71,3 +71,10 @@ def test_importing_the_package_loads_nothing_heavy():
     script = "import sys, timebuckets, timebuckets.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"pandas", "duckdb", "pyarrow", "numpy", "aiohttp"}.intersection(loaded)
+
+
+@pytest.mark.parametrize("command", ["query", "export"])
+def test_output_never_overwrites_a_database(cli, database, command):
+    cli("send", "hit")
+    assert "part of a database" in cli(command, "-o", database, "--format", "csv", status=2).output
+    cli("check")

@@ -128,3 +128,20 @@ async def test_every_overlay_is_a_valid_figure(backend, chart):
                 traces = go.Figure(json.loads(await backend.query(pairs(query)))).data
                 assert [(len(t.x) == len(t.y), sum(t.y)) for t in traces] == [(True, 1)] * 2, query
                 assert (await ask(backend, **query | {"format": "view"}))["rows"][0]["before"] == 1
+
+
+async def test_a_short_lived_host_is_quiet_in_a_long_span_too(backend):
+    await send(backend, hits(*(f"2024-05-17T23:{minute:02}Z" for minute in range(30))))
+    assert (await figure(backend, format="view", every="5m"))["rows"][0]["quiet"]
+
+
+async def test_a_day_under_way_is_set_against_as_much_of_the_one_before(backend, monkeypatch):
+    await send(backend, hits("2024-05-16T08:00Z", "2024-05-16T20:00Z", "2024-05-17T08:00Z"))
+    monkeypatch.setattr("timebuckets.core.clock.now", lambda: 1_715_938_200 * 10**6)  # 09:30
+    [row] = (await figure(backend, format="view", compare="day"))["rows"]
+    assert (row["total"], row["before"]) == (1, 1)
+
+
+async def test_what_does_not_add_up_is_not_stacked(backend):
+    with pytest.raises(InvalidInputError, match="a stack of p95"):
+        await figure(backend, stat="p95", chart="stacked")

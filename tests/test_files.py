@@ -30,7 +30,7 @@ RECORDS = [
 ]
 LOG = (
     '10.0.0.1 - - [17/May/2024:11:30:00 +0200] "GET /a?q=1 HTTP/1.1" 200 512\n\n'
-    '::1 - a b [18/May/2024:00:00:00 +0000] "\\x16\\x03" 400 - "-" "say \\"hi\\""\n'
+    '::1 - a [b] [18/May/2024:00:00:00 +0000] "\\x16\\x03" 400 - "-" "say \\"hi\\""\n'
 )
 
 
@@ -74,6 +74,7 @@ VARIANTS = {
         {"date_field": "D", "time_field": "T"},
     ),
     "a needless date": (TABLE.replace("Timestamp", "date,time").replace("\n2", "\nx,2"), {}),
+    "date and hour": (APART.replace("Time", "Hour"), {}),
     "Windows": (TABLE.replace("\n", "\r\n").encode("cp1252"), {"encoding": "cp1252"}),
     "Unicode text": (TABLE.replace(",", "\t").encode("utf-16"), {"encoding": "utf-16"}),
     "JSON Lines": ("\ufeff" + "\r\n\r\n".join(map(json.dumps, RECORDS)), {}),
@@ -94,6 +95,10 @@ VARIANTS = {
 def test_variants(name):
     content, flags = VARIANTS[name]
     assert read(content, **flags) == (EVENTS, [])
+
+
+def test_an_empty_file_has_no_events():
+    assert read("") == ([], [])
 
 
 def test_a_name_for_all_hosts_beats_a_guess():
@@ -119,7 +124,8 @@ def test_access_logs():
         ("request", "-", TIMES[1], None, {"status": "400"}),
     ]
     assert [problem.line for problem in problems] == [4]
-    assert read("shop.example:443 " + LOG)[0][0]["host"] == "shop.example:443"
+    assert read("shop.example:443 " + LOG)[0][0]["host"] == "shop.example"
+    assert read("1.2.3.4, " + LOG)[0][0]["host"] == "-"
     with pytest.raises(InvalidInputError, match="did you mean 'client'"):
         read(LOG, host_field="clint")
 

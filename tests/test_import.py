@@ -146,7 +146,7 @@ RECORD = json.dumps({"time": "2023-01-01", "event": "e", "Host": "a"}).encode()
     ("content", "flags", "words"),
     [
         (None, [], "No such file"),
-        (b"", [], "no header"),
+        (b"\n", [], "no header"),
         (b"event\nhit\n", [], "no field 'time'.*--time-field"),
         (b"time,event\n,hit\n", [], "line 2, time: is missing"),
         (b'{"event": "e", "at": 1}', [], "no field 'time'.*--time-field.*'at'"),
@@ -159,6 +159,8 @@ RECORD = json.dumps({"time": "2023-01-01", "event": "e", "Host": "a"}).encode()
         ("time,event\n2024-05-17,café".encode("cp1252"), [], "UTF-8.*\n.*--encoding"),
         (b"time,event\n2024-05-17,\x81", ["--encoding", "cp1252"], "not cp1252"),
         (b"time,event\n2024-05-17,e", ["--sheet", "a"], "not a workbook"),
+        (b"Time (UTC),event\n2024-05-17,e", ["--source-tz", "Asia/Tokyo"], "says UTC"),
+        (b"Date,Timestamp,event\n2024-05-17,09:30,e", [], "--date-field"),
         (b"PK\x03\x04 and no more", [], "not a readable .xlsx"),
         (gzip.compress(RECORD)[:-9], [], "cut off"),
         (b"PAR1 and no more", [], "Parquet"),
@@ -184,7 +186,7 @@ def test_a_terminal_gets_a_progress_bar():
 
 
 def test_other_flags_do_not_double_a_file(cli):
-    Path("d.csv").write_text("time,event\n2024-10-27 01:30,e\n2024-10-27 02:30,e\n")
+    Path("d.csv").write_text("time,event\n2024-10-27 01:30,e\n2024-10-27 02:30,recovered\n")
     berlin = ("import", "d.csv", "--source-tz", "Europe/Berlin")
     cli(*berlin, "--on-error", "skip")
     assert "--force" in cli(*berlin, "--on-dst", "earlier", status=1).output

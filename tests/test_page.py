@@ -117,7 +117,7 @@ def test_controls_errors_and_a_reloaded_link(page, start_service):
 def test_zoom_asks_again_more_finely_and_back_undoes_it(page, start_service):
     service = start_service()
     service.post(hits("2024-05-17T01:00Z", "2024-05-17T12:00Z", "2024-05-17T12:10Z"))
-    page.goto(f"{service.url}{DAY}&every=1h")
+    page.goto(f"{service.url}/?from=2024-05-17T00:00Z&to=2024-05-18T00:00Z&every=1h")
     wait_for_totals(page, {"a": 3})
     area = page.locator(".nsewdrag").bounding_box()
     page.mouse.move(area["x"] + 0.45 * area["width"], area["y"] + 100)
@@ -126,12 +126,12 @@ def test_zoom_asks_again_more_finely_and_back_undoes_it(page, start_service):
     page.mouse.up()
     wait_for_totals(page, {"a": 2})
     expect(page.locator(".gtitle")).to_have_text("Events in buckets of 1m")
-    expect(page.get_by_label("From")).to_have_value(re.compile("2024-05-17T10:"))
+    expect(page.get_by_label("From")).to_have_value(re.compile(r"2024-05-17T12:.*\+02:00"))
     page.go_back()
     wait_for_totals(page, {"a": 3})
     expect(page.locator(".gtitle")).to_have_text("Events in buckets of 1h")
     page.get_by_label("Zoom in").press("Enter")
-    expect(page.get_by_label("From")).to_have_value("2024-05-17T06:00:00Z")
+    expect(page.get_by_label("From")).to_have_value("2024-05-17T08:00:00+02:00")
 
 
 def test_finding_the_one_of_forty_and_pasting_a_link(page, start_service):

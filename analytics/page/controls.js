@@ -71,6 +71,7 @@ export function spanControls(shownSpan) {
     for (const name of ["from", "to", "tz"]) root.elements[name].value = query.get(name) ?? "";
     const to = query.get("to") ?? "now";
     const span = `${query.get("from") ?? (to === "now" ? "now-1h" : "")}|${to}`;
+    root.querySelector("[title=Later]").disabled = to === "now";
     root.elements.span.value = span in SPANS ? span : "";
   }
   return { root, show };

@@ -4,7 +4,7 @@ import { get, pathOf, pause, save } from "./api.js";
 import { moveSpan, spanControls } from "./controls.js";
 import { button, dialog, field, h, problemLine, setLine, setText, showProblem, toast } from "./dom.js";
 import { notesOf } from "./explorer.js";
-import { isLive, poll } from "./live.js";
+import { poll } from "./live.js";
 import { createPlot } from "./plot.js";
 import { quietWords } from "./series-table.js";
 import { short } from "./text.js";
@@ -33,19 +33,22 @@ export function dashboard(signal) {
     dialog(heading, field(heading, h("input", { name, value: value() })), "Save", (given) => change(changes(given[name])));
 
   function panel({ title: given, ...fields }, position, signal) {
-    const query = changed(shownSpan(), fields);
+    const whole = changed(shownSpan(), fields);
+    const isZoomed = /^\d/.test(state().get("from")) && /^\d/.test(fields.every);
+    const query = isZoomed ? changed(whole, { every: null }) : whole;
     const plot = createPlot({ signal, isPanel: true, onZoom: go, onZoomOut: () => moveSpan(meta, 0, 2) });
     const [heading, notes, trouble] = [h("h3", {}, given ?? "…"), h("p.hint"), problemLine()];
     const moved = (by) => () => ({ panels: saved.panels.toSpliced(position, 1).toSpliced(position + by, 0, saved.panels[position]) });
     const retitled = (text) => ({ panels: saved.panels.with(position, { ...(text.trim() && { title: text }), ...fields }) });
+    const remove = () => change({ panels: saved.panels.toSpliced(position, 1) });
     const tool = (sign, name, work, disabled) => button(sign, work, { ariaLabel: name, title: name, className: "plain", disabled });
     const tools = h(
       "div.buttons.tools", {},
-      h("a", { href: link({ edit: `${saved.id}:${saved.version}:${position}` }, query) }, "Explore"),
+      h("a", { href: link({ edit: `${saved.id}:${saved.version}:${position}` }, whole) }, "Explore"),
       tool("Title", "Change the title", nameDialog("Panel title", "title", () => given ?? "", retitled)),
       tool("‹", "Move earlier", changing(moved(-1)), !position),
       tool("›", "Move later", changing(moved(1)), position === saved.panels.length - 1),
-      tool("×", "Remove the panel", changing(() => ({ panels: saved.panels.toSpliced(position, 1) }))),
+      tool("×", "Remove the panel", () => dialog("Remove this panel?", h("p", {}, heading.textContent), "Remove", remove)),
     );
     const root = h("article.panel", {}, h("div.heading", {}, heading, tools), trouble, plot.element, notes);
     function onView(view) {
@@ -62,7 +65,7 @@ export function dashboard(signal) {
       if (!position) showProblem(span.root, problem, isOfSpan ? error : null);
       setLine(trouble, error && !isOfSpan && `${error.status === 400 ? "" : "Out of date. "}${error.message}`);
     }
-    poll(query, { onView, onTrouble, signal }, isLive(query));
+    poll(query, { onView, onTrouble, signal }, !/^\d/.test(query.get("to")));
     return root;
   }
 

@@ -7,7 +7,8 @@ const SILENCE_MS = 7000; // the service speaks every 2 seconds
 const STALE_SECONDS = 10;
 const POLL_MS = 3000;
 
-export const isLive = (query) => ["from", "to"].some((end) => /^(now|last)/.test(query.get(end) ?? (end === "to" ? "now" : "")));
+// Whether the span moves with the present, or reaches past it. Yesterday, to now/d, does neither.
+export const isLive = (query) => /^(last|now[^/]*|now[+ ].*)$/.test(query.get("to") ?? "now");
 
 const isLasting = (problem) => [400, 403, 404].includes(problem.status);
 

@@ -1,6 +1,7 @@
 // Draws the service's figures, in the page's theme and at its size.
 
 import { h } from "./dom.js";
+import { asAbsolute, fromWall } from "./text.js";
 import { colour } from "./theme.js";
 
 const OPTIONS = { displayModeBar: false, doubleClick: false, showTips: false };
@@ -42,14 +43,13 @@ function themed(given, { isNarrow, isPanel, hasMany }) {
   return layout;
 }
 
-// A dragged range, whose ends are on the figure's clock, to whole seconds.
-function spanOf(range, offset = "") {
-  const [from, to] = [Math.floor, Math.ceil].map((round, end) => {
-    const text = range[end] + " 00:00:00".slice(range[end].length - 10);
-    const seconds = round(Date.parse(`${text.replace(" ", "T")}Z`) / 1000);
-    return new Date(seconds * 1000).toISOString().slice(0, 19) + offset;
+// A dragged range, whose ends are on the figure's clock.
+function spanOf(range, { offset, tz }) {
+  const [start, end] = range.map((text) => {
+    const wall = (text + " 00:00:00".slice(text.length - 10)).replace(" ", "T");
+    return offset ? Date.parse(wall + offset) : fromWall(wall, tz);
   });
-  return { from, to };
+  return asAbsolute(start, Math.max(end, start + 1000), tz);
 }
 
 export function createPlot({ onZoom, onZoomOut, isPanel = false, signal }) {
@@ -80,7 +80,7 @@ export function createPlot({ onZoom, onZoomOut, isPanel = false, signal }) {
     element.on("plotly_doubleclick", onZoomOut);
     element.on("plotly_relayout", (change) => {
       const isZoom = "xaxis.range[0]" in change || "xaxis.range[1]" in change;
-      if (isZoom) onZoom(spanOf(element.layout.xaxis.range, view.layout.meta.offset));
+      if (isZoom) onZoom(spanOf(element.layout.xaxis.range, view.layout.meta));
     });
   }
 

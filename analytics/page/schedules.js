@@ -5,13 +5,13 @@ import { isFilter, ZONES } from "./controls.js";
 import { confirmDeletion } from "./dashboards.js";
 import { button, dialog, field, h, listing, select, suggest, table, toast } from "./dom.js";
 import { asRelative, local, number } from "./text.js";
-import { asFields, asText, BROWSER_ZONE, changed, currentQuery, link, without } from "./url.js";
+import { asFields, asText, BROWSER_ZONE, changed, currentQuery, link, queryOf, without } from "./url.js";
 
 const CRONS = ["0 8 * * *", "0 8 * * 1-5", "0 8 * * 1", "0 8 1 * *", "@hourly"];
 const MOST_JUDGED = 30;
 
 const asLine = (fields) => asText(changed("", fields));
-const fromLine = (line) => asFields(new URLSearchParams(line.trim().replace(/^\S*\?/, "")));
+const fromLine = (line) => asFields(queryOf(line.trim().replace(/^\S*\?/, "")));
 const lines = (text) => text.split("\n").filter((line) => line.trim());
 const text = (name, value = "", more = {}) => h("input", { name, value: value ?? "", ...more });
 

@@ -97,7 +97,11 @@ export function seriesTable(onPick) {
     for (const [id, line] of lines) if (!wanted.includes(line)) lines.delete(id);
     const hasSameRows = wanted.length === body.rows.length && wanted.every((line) => line.parentNode);
     const isInUse = body.matches(":hover, :focus-within");
-    if (!hasSameRows || (!isInUse && wanted.some((line, at) => line !== body.rows[at]))) body.replaceChildren(...wanted);
+    if (!hasSameRows || (!isInUse && wanted.some((line, at) => line !== body.rows[at]))) {
+      const focused = body.querySelector(":focus");
+      body.replaceChildren(...wanted);
+      focused?.focus({ preventScroll: true });
+    }
     setLine(quiet, quietWords(view));
   }
   return { root, quiet, show };

@@ -19,6 +19,12 @@ export function inZone(milliseconds, zone) {
   return wall + (minutes ? `${minutes < 0 ? "-" : "+"}${offset}` : "Z");
 }
 
+// The instant at which the clock in `zone` shows a time.
+export function fromWall(wall, zone) {
+  const near = (instant) => Date.parse(wall + inZone(instant, zone).slice(19));
+  return near(near(Date.parse(`${wall}Z`)));
+}
+
 export const short = (time) => time.slice(0, 19).replace("T", " ");
 
 export const local = (time) => (time ? new Date(time).toLocaleString("sv") : "–");

@@ -18,8 +18,10 @@ export function changed(parameters, changes) {
 
 export const without = (parameters, names) => changed(parameters, Object.fromEntries(names.map((name) => [name, null])));
 
+export const queryOf = (parameters) => without(parameters, OWN);
+
 export function currentQuery() {
-  return changed(without(state(), OWN), { tz: state().get("tz") ?? BROWSER_ZONE });
+  return changed(queryOf(state()), { tz: state().get("tz") ?? BROWSER_ZONE });
 }
 
 // Colons, commas and slashes may stand as they are, and a link is easier to read with them.

@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Coroutine, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import typer
@@ -31,6 +32,28 @@ Db = Annotated[
         "PLACE",
     ),
 ]
+
+
+def _spare_databases(path: Path | None) -> Path | None:
+    if path and path.is_file():
+        with suppress(OSError), path.open("rb") as file:
+            if path.suffix == ".wal" or file.read(12).endswith(b"DUCK"):
+                raise typer.BadParameter("is part of a database; name another file")
+    return path
+
+
+Output = Annotated[
+    Path | None,
+    typer.Option(
+        "-o", "--output", help="Write to a file.", metavar="FILE", callback=_spare_databases
+    ),
+]
+Since = Annotated[Text, option("From this time on. [the first]", "WHEN", "--from")]
+Until = Annotated[Text, option("Up to this time, not included. [the last]", "WHEN", "--to")]
+Zone = Annotated[Text, option("The zone of those times. [UTC]", "ZONE")]
+Hosts = Annotated[Texts, option("Only this host; may repeat, and hold *.", "NAME")]
+Events = Annotated[Texts, option("Only this event; likewise.", "NAME")]
+Tags = Annotated[Texts, option("Only with this tag; likewise.", "NAME=VALUE")]
 Key = Annotated[Text, option("The access key of a service.", "TEXT")]
 
 

@@ -10,9 +10,15 @@ import typer
 
 from timebuckets.cli.common import (
     Db,
+    Events,
+    Hosts,
     Key,
+    Output,
+    Since,
+    Tags,
     Text,
-    Texts,
+    Until,
+    Zone,
     option,
     pairs_of,
     plural,
@@ -43,18 +49,16 @@ def _whole_or_not_at_all(path: Path | None) -> Iterator[IO[bytes]]:
 
 
 def export(
-    start: Annotated[Text, option("From this time on. [the first]", "WHEN", "--from")] = None,
-    end: Annotated[
-        Text, option("Up to this time, not included. [the last]", "WHEN", "--to")
-    ] = None,
-    tz: Annotated[Text, option("The zone of those times. [UTC]", "ZONE")] = None,
-    host: Annotated[Texts, option("Only this host; may repeat, and hold *.", "NAME")] = None,
-    event: Annotated[Texts, option("Only this event; likewise.", "NAME")] = None,
-    tag: Annotated[Texts, option("Only with this tag; likewise.", "NAME=VALUE")] = None,
+    start: Since = None,
+    end: Until = None,
+    tz: Zone = None,
+    host: Hosts = None,
+    event: Events = None,
+    tag: Tags = None,
     kind: Annotated[
         Text, option("csv, ndjson or parquet. [by -o, or ndjson]", "NAME", "--format")
     ] = None,
-    output: Annotated[Path | None, option("Write to a file.", "FILE", "-o", "--output")] = None,
+    output: Output = None,
     db: Db = None,
     key: Key = None,
 ) -> None:

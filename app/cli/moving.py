@@ -7,9 +7,12 @@ import typer
 
 from timebuckets.cli.common import (
     Db,
+    Events,
+    Hosts,
     Key,
-    Text,
-    Texts,
+    Since,
+    Until,
+    Zone,
     option,
     pairs_of,
     plural,
@@ -78,13 +81,11 @@ def copy(
 
 
 def delete(
-    start: Annotated[Text, option("From this time on. [the first]", "WHEN", "--from")] = None,
-    end: Annotated[
-        Text, option("Up to this time, not included. [the last]", "WHEN", "--to")
-    ] = None,
-    tz: Annotated[Text, option("The zone of those times. [UTC]", "ZONE")] = None,
-    host: Annotated[Texts, option("Of this host; may repeat, and hold *.", "NAME")] = None,
-    event: Annotated[Texts, option("Of this name; likewise.", "NAME")] = None,
+    start: Since = None,
+    end: Until = None,
+    tz: Zone = None,
+    host: Hosts = None,
+    event: Events = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
     db: Db = None,
     key: Key = None,

@@ -5,13 +5,12 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import parse_qsl
 
 import typer
 
-from timebuckets.cli.common import Db, Key, Text, option, reporting_errors, run
+from timebuckets.cli.common import Db, Key, Output, Text, option, reporting_errors, run
 from timebuckets.core.errors import NotFoundError, quote, suggest
 from timebuckets.core.resources import Request
 
@@ -147,7 +146,7 @@ class Commands:
         self,
         which: Which,
         at: Annotated[Text, option("As if it ran at this time. [now]", "WHEN")] = None,
-        output: Annotated[Path | None, option("Write to a file.", "FILE", "-o", "--output")] = None,
+        output: Output = None,
         db: Db = None,
         key: Key = None,
     ) -> None:

@@ -35,7 +35,8 @@ _FIELDS = (
 )
 _QUOTED = r'(?:[^"\\]|\\.)*+'
 _LINE = re.compile(
-    r"(?:(?P<vhost>\S++) (?=\S++ - \S++ \[))?(?P<client>\S++) \S++ (?P<user>[^[]{1,256}) "
+    r"(?:(?P<vhost>[\w.-]++)(?::\d++)? (?=\S++ - \S++ \[))?"
+    r"(?P<client>\S++) \S++ (?P<user>.{1,256}?) "
     r"\[(?P<time>\d\d?/\w{3}/\d{4}:[^]]{1,30})\] "
     rf'"(?P<request>{_QUOTED})" (?P<status>\d{{3}}) (?P<bytes>\d{{1,18}}|-)'
     rf'(?: "(?P<referer>{_QUOTED})" "(?P<agent>{_QUOTED})")?(?!\S)',
