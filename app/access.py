@@ -1,12 +1,13 @@
 """Who may call what: bearer keys, the page's cookie, and requests from other sites."""
 
+import base64
 import ipaddress
 from functools import lru_cache
 
 import msgspec
 from aiohttp import web
 
-from timebuckets.core.errors import ForbiddenError, UnauthorizedError, quote
+from timebuckets.core.errors import ForbiddenError, UnauthorizedError, quote, setting_hint
 from timebuckets.core.resources import parse_body
 from timebuckets.keyring import Keyring
 from timebuckets.keys import digest_of, stored_digest
@@ -60,9 +61,10 @@ class Access:
     def __init__(self, keyring: Keyring, settings: Settings) -> None:
         self._keyring = keyring
         self._no_auth = settings.no_auth
+        self._beacon_origins = frozenset(settings.beacon_origins)
         self._cookie_path = settings.path_prefix or "/"
 
-    async def admit(self, request: web.Request, scope: Scope | None) -> None:
+    async def admit(self, request: web.Request, route: Route | None) -> None:
         needs_key = self._keyring.has_had_keys and not self._no_auth
         if not (needs_key or self._no_auth or _is_loopback(request.headers.get("Host", "[::1]"))):
             # Or a site could point its own name at 127.0.0.1, and pass for our page.
@@ -71,17 +73,22 @@ class Access:
                 "behind a proxy, run timebuckets key create, or serve with --no-auth",
                 code="foreign_host",
             )
-        if scope is None:
+        if route is None or route.scope is None:
             if request.method not in ("GET", "HEAD"):
                 _refuse_other_sites(request)
             return
-        if needs_key:
+        if route.credentials == "beacon":
+            self._check_beacon_origin(request)
+            caller = await self._caller_in_url(request, "key") if needs_key else _ANYONE
+        elif needs_key and route.credentials == "influx":
+            caller = await self._influx_caller_of(request)
+        elif needs_key:
             caller = await self._caller_of(request)
         else:
             _refuse_other_sites(request)
             caller = _ANYONE
         request[CALLER] = caller
-        _check_scope(caller, scope)
+        _check_scope(caller, route.scope)
         self._keyring.spend(caller)
 
     def is_still_admitted(self, caller: Caller) -> bool:
@@ -101,6 +108,37 @@ class Access:
             "this service needs a key; send Authorization: Bearer KEY, or give --key. "
             "timebuckets key create makes one"
         )
+
+    async def _influx_caller_of(self, request: web.Request) -> Caller:
+        if request.query.get("p"):
+            return await self._caller_in_url(request, "p")
+        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() == "token":  # KEY, or USER:KEY
+            if caller := self._keyring.known(stored_digest(given.strip())):
+                return caller
+            return await self._find(stored_digest(given.strip().split(":", 1)[-1]))
+        if scheme.lower() == "basic":
+            return await self._find(stored_digest(_basic_password(given)))
+        return await self._caller_of(request)
+
+    async def _caller_in_url(self, request: web.Request, parameter: str) -> Caller:
+        """A URL ends up in pages and in proxies' logs, so its key must be able to do little."""
+        remedy = "use one from timebuckets key create NAME --scope write"
+        if not (key := request.query.get(parameter)):
+            raise UnauthorizedError(f"this service needs a key in ?{parameter}=; {remedy}")
+        caller = await self._find(stored_digest(key))
+        if caller.scopes != {"write"}:
+            raise ForbiddenError(f"a key in a URL must have the scope write and no other; {remedy}")
+        return caller
+
+    def _check_beacon_origin(self, request: web.Request) -> None:
+        origin = request.headers.get("Origin")
+        if origin not in self._beacon_origins:
+            raise ForbiddenError(
+                f"this beacon comes from {quote(origin) if origin else 'no Origin'}; "
+                f"send it from a page whose origin is in {setting_hint('beacon_origins')}",
+                code="foreign_origin",
+            )
 
     async def _find(self, digest: str) -> Caller:
         caller = self._keyring.known(digest) or await self._keyring.look_up(digest)
@@ -136,6 +174,15 @@ class Access:
             Route("DELETE", "/login", None, log_out),
             Route("GET", "/login", "read", who),
         ]
+
+
+def _basic_password(encoded: str) -> str:
+    try:
+        return base64.b64decode(encoded).decode().partition(":")[2]
+    except ValueError:
+        raise UnauthorizedError(
+            "Authorization: Basic is not USER:KEY in Base64; correct it"
+        ) from None
 
 
 def _check_scope(caller: Caller, scope: Scope) -> None:

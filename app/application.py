@@ -14,17 +14,18 @@ from timebuckets.analytics.live import Live
 from timebuckets.core.backend import INSTANCE_HEADER
 from timebuckets.core.errors import TimebucketsError, UnavailableError
 from timebuckets.core.resources import PAGING, Reply, Request
+from timebuckets.ingest import beacon_routes, influx_routes, otlp_routes
 from timebuckets.ingest import routes as ingest_routes
 from timebuckets.keyring import Keyring
 from timebuckets.local import LocalBackend
 from timebuckets.metrics import Metrics
 from timebuckets.reports import routes as report_routes
 from timebuckets.service_file import identity_of
-from timebuckets.web.bodies import CLIENT_TIMEOUT
+from timebuckets.web.bodies import CLIENT_TIMEOUT, TooSlowError
 from timebuckets.web.connections import PARSER_OPTIONS, ConnectionOptions, Connections
 from timebuckets.web.replies import add_browser_policies, as_problem, json_reply, problem_reply
 from timebuckets.web.resources import resource_route
-from timebuckets.web.routes import Route, Scope
+from timebuckets.web.routes import Route
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +57,9 @@ class Service:
         )
         self.routes = [
             *ingest_routes.routes(backend.intake),
+            *beacon_routes.routes(backend.intake),
+            *influx_routes.routes(backend.intake),
+            *otlp_routes.routes(backend.intake),
             *analytics_routes.routes(
                 backend.queries, live, backend.handle, self._access.is_still_admitted
             ),
@@ -105,15 +109,14 @@ class Service:
 
     def application(self) -> web.Application:
         routes = _under(self._backend.settings.path_prefix, self.routes)
-        scopes: dict[object, Scope | None] = {}
+        declared: dict[object, Route] = {}
 
         @web.middleware
         async def gate(request: web.Request, handler: Handler) -> web.StreamResponse:
+            match = request.match_info
+            route = None if match.http_exception else declared[match.route]
             try:
-                match = request.match_info
-                await self._access.admit(
-                    request, None if match.http_exception else scopes[match.route]
-                )
+                await self._access.admit(request, route)
                 reply = await handler(request)
                 self.connections.check_room_for_reply(reply)
             except ConnectionError:
@@ -121,7 +124,10 @@ class Service:
             except Exception as error:
                 problem = as_problem(error, request)
                 self.metrics.note_refusal(problem, request)
-                reply = problem_reply(problem)
+                refusal = route.refusal if route else None
+                reply = refusal(problem, request) if refusal else problem_reply(problem)
+                if isinstance(problem, TooSlowError):
+                    reply.force_close()
                 # Or this frame and the error hold each other, and the body, until a collection.
                 error.__traceback__ = None
             add_browser_policies(reply)
@@ -135,7 +141,7 @@ class Service:
         app[CLIENT_TIMEOUT] = self._backend.settings.client_timeout
         for route in routes:
             for method in ("GET", "HEAD") if route.method == "GET" else (route.method,):
-                scopes[app.router.add_route(method, route.path, route.handler)] = route.scope
+                declared[app.router.add_route(method, route.path, route.handler)] = route
         return app
 
 

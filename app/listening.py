@@ -1,4 +1,4 @@
-"""The listening socket, and its TLS."""
+"""The listening sockets, and TLS."""
 
 import hashlib
 import ipaddress
@@ -7,7 +7,9 @@ import re
 import socket
 import ssl
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
 from timebuckets.core.errors import TimebucketsError, bad_parameter, quote
 from timebuckets.settings import Settings
@@ -18,22 +20,54 @@ log = logging.getLogger(__name__)
 _LISTEN = re.compile(r"(?:(?:\[(?P<v6>[^]]+)\]|(?P<host>[^:]*)):)?(?P<port>[0-9]{1,5})")
 _CERTIFICATE = re.compile(f"{ssl.PEM_HEADER}.*?{ssl.PEM_FOOTER}", re.DOTALL)
 _OTHER_FILES = 256
+_SYSLOG_SOCKET_BYTES = 8 * 2**20
 
 
 def bind(listen: str) -> socket.socket:
+    with _resolved("listen", listen, "127.0.0.1:8080") as (family, address):
+        return socket.create_server(address, family=family, backlog=BACKLOG)
+
+
+def bind_syslog(listen: str, *, has_senders: bool) -> socket.socket:
+    with _resolved("syslog", listen, "127.0.0.1:5514") as (family, address):
+        if not (has_senders or ipaddress.ip_address(address[0]).is_loopback):
+            message = (
+                f"has no keys, so anyone who can reach {listen} could write events; name the "
+                "networks to trust, as in --syslog-senders 10.0.0.0/8, or listen on 127.0.0.1"
+            )
+            raise bad_parameter("syslog", message, code="invalid_setting")
+        with ExitStack() as on_failure:
+            bound = on_failure.enter_context(socket.socket(family, socket.SOCK_DGRAM))
+            if family == socket.AF_INET6:
+                bound.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
+            with suppress(OSError):  # Linux grants what it can, and others refuse
+                bound.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _SYSLOG_SOCKET_BYTES)
+            bound.bind(address)
+            on_failure.pop_all()
+        return bound
+
+
+@contextmanager
+def _resolved(setting: str, listen: str, example: str) -> Iterator[tuple[int, Any]]:
+    """The family and address to bind. A failure to bind them is explained too."""
     match = _LISTEN.fullmatch(listen)
     if not match or int(match["port"]) > 65535:
-        message = f"{quote(listen)} is not HOST:PORT; write it like 127.0.0.1:8080"
-        raise bad_parameter("listen", message, code="invalid_setting")
+        message = f"{quote(listen)} is not HOST:PORT; write it like {example}"
+        raise bad_parameter(setting, message, code="invalid_setting")
     host = match["v6"] or ("127.0.0.1" if match["host"] is None else match["host"] or "0.0.0.0")
     try:
         found = socket.getaddrinfo(host, int(match["port"]), type=socket.SOCK_STREAM)
         family, *_, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
-        return socket.create_server(address, family=family, backlog=BACKLOG)
+        yield family, address
     except (OSError, UnicodeError) as error:
         cause = str(error).partition(" (while")[0]
-        message = f"cannot listen on {listen}: {cause}; choose another with --listen"
+        message = f"cannot listen on {listen}: {cause}; choose another with --{setting}"
         raise TimebucketsError(message, code="cannot_listen") from None
+
+
+def address_of(bound: socket.socket) -> str:
+    host, port, *_ = bound.getsockname()
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def is_loopback(listener: socket.socket) -> bool:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Sized
+from collections.abc import Callable, Sequence, Sized
 
 import prometheus_client as prometheus
 from aiohttp import web
@@ -28,7 +28,10 @@ class Metrics:
         prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
         prometheus.ProcessCollector(registry=self._registry)
         accepted = self.counter("events_accepted", "Events committed.")
-        skipped = self.counter("events_skipped", "Bad events left out under on_error=skip.")
+        skipped = self.counter(
+            "events_skipped", "Bad events left out of a request that was stored."
+        )
+        not_kept = self.counter("fields_not_kept", "Fields that events had no place for.", "format")
         self.expired = self.counter("events_expired", "Events that retention turned into totals.")
         self._refused = self.counter("requests_refused", "Requests refused or failed.", "code")
         commits = self._histogram("commit_seconds", "The time of each group commit.")
@@ -46,6 +49,7 @@ class Metrics:
 
         backend.intake.batcher.on_commit = on_commit
         backend.intake.on_skipped = skipped.inc
+        backend.intake.on_not_kept = lambda label, fields: not_kept.labels(label).inc(fields)
         backend.queries.on_query = queries.observe
 
     def counter(self, name: str, meaning: str, *labels: str) -> prometheus.Counter:
@@ -62,12 +66,32 @@ class Metrics:
     def watch_size(self, name: str, meaning: str, things: Sized) -> None:
         self.gauge(name, meaning).set_function(lambda: len(things))
 
+    def watch_syslog(
+        self, causes: Sequence[str]
+    ) -> tuple[Callable[[int], None], Callable[[str, int], None]]:
+        """What to call for messages that are received, and for those that are dropped."""
+        received = self.counter("syslog_received", "Syslog messages read from the socket.")
+        dropped = self.counter("syslog_dropped", "Syslog messages not stored.", "cause")
+        by_cause = {cause: dropped.labels(cause) for cause in causes}
+
+        def on_dropped(cause: str, messages: int) -> None:
+            by_cause[cause].inc(messages)
+            if messages and self._is_time_to_log(f"syslog {cause}"):
+                log.warning("Dropped syslog messages: %s", cause, extra={"cause": cause})
+
+        return received.inc, on_dropped
+
+    def _is_time_to_log(self, topic: str) -> bool:
+        now = time.monotonic()
+        if now < self._next_log.get(topic, 0):
+            return False
+        self._next_log[topic] = now + _LOG_INTERVAL_SECONDS
+        return True
+
     def note_refusal(self, error: TimebucketsError, request: web.Request | None = None) -> None:
         """The log gets a sample of each cause, without the message, which may quote a sender."""
         self._refused.labels(error.code).inc()
-        now = time.monotonic()
-        if now >= self._next_log.get(error.code, 0):
-            self._next_log[error.code] = now + _LOG_INTERVAL_SECONDS
+        if self._is_time_to_log(error.code):
             facts: dict[str, object] = {"code": error.code, "status": error.status}
             if request is not None:
                 resource = request.match_info.route.resource

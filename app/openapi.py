@@ -17,6 +17,7 @@ from timebuckets.analytics.dashboards import Dashboard
 from timebuckets.core import query, result
 from timebuckets.core.errors import Problem
 from timebuckets.core.resources import MOST_ITEMS
+from timebuckets.ingest.wire_requests import VALUE_FIELD_HEADER
 from timebuckets.keys import NewKey, Scopes
 from timebuckets.reports.documents import Alert, Reading, Report
 from timebuckets.sql.control.audit import AuditEntry
@@ -34,6 +35,38 @@ class Event(Struct, forbid_unknown_fields=True):
     time: Annotated[str | float | None, Meta(description="RFC 3339, or a Unix number.")] = None
     value: float | None = None
     tags: dict[str, str | float | bool | None] | None = None
+
+
+class BeaconEvent(Struct, forbid_unknown_fields=True):
+    event: Annotated[str, Meta(min_length=1, max_length=128)]
+    host: Annotated[str, Meta(max_length=255)] | None = None
+    age: Annotated[float, Meta(ge=0, le=86_400_000, description="In milliseconds.")] = 0
+    value: float | None = None
+    tags: dict[str, str | float | bool | None] | None = None
+
+
+class OtlpLogs(Struct, rename="camel"):
+    resource_logs: list[dict[str, Any]] = []
+
+
+class PartialSuccess(Struct, rename="camel"):
+    rejected_log_records: str
+    error_message: str
+
+
+class OtlpAnswer(Struct, rename="camel"):
+    partial_success: PartialSuccess | UnsetType = UNSET
+
+
+class OtlpRefusal(Struct):
+    code: int
+    message: str
+
+
+class InfluxRefusal(Struct):
+    code: str
+    message: str
+    error: str
 
 
 class Accepted(Struct):
@@ -119,6 +152,9 @@ class _Operation(NamedTuple):
     status: int = 200
     body: Any = None
     other_media: Sequence[str] = ()
+    other_bodies: Sequence[str] = ()
+    headers: Sequence[str] = ()
+    refusal: Any = Refusal
 
 
 def _of_documents(path: str, noun: str, kind: Any) -> dict[str, _Operation]:
@@ -132,9 +168,45 @@ def _of_documents(path: str, noun: str, kind: Any) -> dict[str, _Operation]:
 
 
 _ARROW = "application/vnd.apache.arrow.stream"
+_INFLUX_WRITE = _Operation(
+    "Store InfluxDB line protocol; answers after the commit",
+    status=204,
+    other_bodies=["text/plain"],
+    headers=["Idempotency-Key", VALUE_FIELD_HEADER],
+    refusal=InfluxRefusal,
+)
+_INFLUX_QUERY = _Operation(
+    "Agree to InfluxDB's CREATE DATABASE, and do nothing", dict[str, Any], refusal=InfluxRefusal
+)
 _OPERATIONS = {
     "POST /v1/events": _Operation(
-        "Store events; answers after the commit", Accepted, body=Event | list[Event]
+        "Store events; answers after the commit",
+        Accepted,
+        body=Event | list[Event],
+        other_bodies=["application/x-ndjson", "text/csv"],
+        headers=["Idempotency-Key"],
+    ),
+    "GET /beacon.js": _Operation("The script for browsers", other_media=["text/javascript"]),
+    "POST /v1/beacon": _Operation(
+        "Store events from a page of an allowed origin",
+        Accepted,
+        body=list[BeaconEvent],
+        other_bodies=["text/plain"],
+        headers=["Origin"],
+    ),
+    "POST /write": _INFLUX_WRITE,
+    "POST /api/v2/write": _INFLUX_WRITE,
+    "GET /query": _INFLUX_QUERY,
+    "POST /query": _INFLUX_QUERY,
+    "GET /ping": _Operation("Answers as InfluxDB does", status=204, refusal=InfluxRefusal),
+    "POST /v1/logs": _Operation(
+        "Store OTLP log records; answers after the commit",
+        OtlpAnswer,
+        body=OtlpLogs,
+        other_media=["application/x-protobuf"],
+        other_bodies=["application/x-protobuf"],
+        headers=["Idempotency-Key", VALUE_FIELD_HEADER],
+        refusal=OtlpRefusal,
     ),
     "GET /v1/buckets": _Operation(
         "Count or measure events in time buckets",
@@ -186,15 +258,35 @@ _PARAMETERS: dict[str, Json] = {
     "tag.NAME": _TEXTS | {"description": "A filter; put the tag's name for NAME."},
     "tag_field": _TEXTS,
     "time_unit": {"enum": ["s", "ms", "us", "ns"]},
+    "precision": {"examples": ["ns", "ms", "s"]},
+    "q": {"examples": ["CREATE DATABASE telegraf"]},
     "on_dst": {"enum": ["earlier", "later"]},
     "on_error": {"enum": ["fail", "skip"]},
     "state": {"enum": STATES},
     "limit": {"type": "integer", "minimum": 1, "maximum": MOST_ITEMS},
     "cursor": {"pattern": "^[0-9]{1,18}$"},
 }
+_SCHEMES = {
+    "key": {"type": "http", "scheme": "bearer"},
+    "cookie": {"type": "apiKey", "in": "cookie", "name": COOKIE},
+    "basic": {"type": "http", "scheme": "basic", "description": "The key is the password."},
+    "token": {
+        "type": "apiKey",
+        "in": "header",
+        "name": "Authorization",
+        "description": "Token KEY",
+    },
+    "password": {"type": "apiKey", "in": "query", "name": "p"},
+    "beacon": {"type": "apiKey", "in": "query", "name": "key"},
+}
+_SCHEMES_OF = {
+    "bearer": ["key", "cookie"],
+    "influx": ["key", "cookie", "basic", "token", "password"],
+    "beacon": ["beacon"],
+}
 
 
-def _parameters(route: Route) -> list[Json]:
+def _parameters(route: Route, headers: Sequence[str]) -> list[Json]:
     def described(name: str, place: str) -> Json:
         is_filter = name in ("host", "event") and route.method == "GET"
         schema = {"type": "string"} | (_TEXTS if is_filter else _PARAMETERS.get(name, {}))
@@ -202,7 +294,7 @@ def _parameters(route: Route) -> list[Json]:
 
     found = [described(name, "path") for name in re.findall(r"{(\w+)}", route.path)]
     found += [described(name, "query") for name in route.parameters]
-    return found + [described("Idempotency-Key", "header")] * (route.path == "/v1/events")
+    return found + [described(name, "header") for name in headers]
 
 
 def _operation(route: Route, schema_of: dict[Any, Json]) -> Json:
@@ -213,27 +305,30 @@ def _operation(route: Route, schema_of: dict[Any, Json]) -> Json:
         if "format" in route.parameters:
             schema = {"anyOf": [schema, {"type": "object", "required": ["data", "layout"]}]}
         content["application/json"] = {"schema": schema}
-    refusal = {"application/problem+json": {"schema": schema_of[Refusal]}}
+    refusal: Json = {"application/problem+json": {"schema": schema_of[Refusal]}}
+    if route.refusal:  # a connection's own limits still answer as above
+        refusal |= {media: {} for media in about.other_media}
+        refusal["application/json"] = {"schema": schema_of[about.refusal]}
     operation = {
         "summary": about.summary,
-        "parameters": _parameters(route),
-        "security": [{"key": [route.scope]}, {"cookie": [route.scope]}] if route.scope else [],
+        "parameters": _parameters(route, about.headers),
+        "security": [
+            {name: [route.scope]} for name in _SCHEMES_OF[route.credentials] if route.scope
+        ],
         "responses": {
             str(about.status): {"description": "Done", "content": content},
             "default": {"description": "Refused; its code says why", "content": refusal},
         },
     }
-    if about.body:
-        taken = {"application/json": {"schema": schema_of[about.body]}}
-        if route.path == "/v1/events":
-            as_text = {"schema": {"type": "string"}}
-            taken |= {"application/x-ndjson": as_text, "text/csv": as_text}
+    taken = {"application/json": {"schema": schema_of[about.body]}} if about.body else {}
+    taken |= {media: {"schema": {"type": "string"}} for media in about.other_bodies}
+    if taken:
         operation["requestBody"] = {"required": True, "content": taken}
     return operation
 
 
 def describe(routes: Sequence[Route], prefix: str) -> Json:
-    kinds = [Refusal, *(k for o in _OPERATIONS.values() for k in (o.answer, o.body) if k)]
+    kinds = [k for o in _OPERATIONS.values() for k in (o.answer, o.body, o.refusal) if k]
     schemas, components = msgspec.json.schema_components(
         kinds, ref_template="#/components/schemas/{name}"
     )
@@ -242,16 +337,12 @@ def describe(routes: Sequence[Route], prefix: str) -> Json:
     for route in routes:
         if not route.path.startswith("/internal/"):
             paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schema_of)
-    schemes = {
-        "key": {"type": "http", "scheme": "bearer"},
-        "cookie": {"type": "apiKey", "in": "cookie", "name": COOKIE},
-    }
     return {
         "openapi": "3.1.0",
         "info": {"title": "Timebuckets", "version": version("timebuckets")},
         "servers": [{"url": prefix or "/"}],
         "paths": paths,
-        "components": {"schemas": components, "securitySchemes": schemes},
+        "components": {"schemas": components, "securitySchemes": _SCHEMES},
     }
 
 

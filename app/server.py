@@ -2,9 +2,11 @@
 
 import asyncio
 import gc
+import ipaddress
 import logging
 import secrets
 import signal
+import socket
 import tempfile
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
@@ -17,6 +19,7 @@ from timebuckets.application import Service
 from timebuckets.backends import is_service_url
 from timebuckets.core.errors import InvalidInputError, bad_parameter
 from timebuckets.demo import Demo
+from timebuckets.ingest.syslog_listener import DROP_CAUSES, SyslogListener
 from timebuckets.local import LocalBackend
 from timebuckets.reports import background
 from timebuckets.reports.work import Work
@@ -61,14 +64,21 @@ async def serve(
     if is_service_url(settings.db) and not demo:
         message = "serve needs a database, not the address of another service"
         raise bad_parameter("db", message, code="invalid_setting")
-    if settings.retention and table:
-        message = "cannot apply to a table in place, which is only read; leave it out"
-        raise bad_parameter("retention", message, code="invalid_setting")
+    for name in ("retention", "syslog"):
+        if table and getattr(settings, name):
+            message = "cannot apply to a table in place, which is only read; leave it out"
+            raise bad_parameter(name, message, code="invalid_setting")
     stop = _stop_on_signals()
     async with AsyncExitStack() as cleanup:
         # What can be refused comes first, so that a refusal leaves no new database behind.
         tls, certificate = listening.load_tls(settings)
         listener = cleanup.enter_context(listening.bind(settings.listen))
+        syslog = None
+        if settings.syslog:
+            syslog = listening.bind_syslog(
+                settings.syslog, has_senders=bool(settings.syslog_senders)
+            )
+            cleanup.enter_context(syslog)
         room = listening.make_room_for_connections(settings.max_connections)
         settings = settings.model_copy(update={"max_connections": room})
         if demo:
@@ -90,6 +100,8 @@ async def serve(
         if settings.no_auth and service.keyring.has_had_keys:
             log.warning("With no_auth, keys are not asked for")
         await _start_background_work(cleanup, backend, service, demo=demo)
+        if syslog:
+            await _listen_for_syslog(cleanup, backend, service, syslog)
 
         runner = web.AppRunner(
             service.application(), handler_cancellation=True, shutdown_timeout=_SHUTDOWN_SECONDS
@@ -105,10 +117,20 @@ async def serve(
             cleanup.callback(service_file.remove, database)
         gc.freeze()  # or each full collection would walk every loaded module, stalling requests
         announce(f"Timebuckets is serving {shown(database)} at {url}")
+        if syslog:
+            announce(f"It takes syslog on UDP {listening.address_of(syslog)}")
         if demo:
             announce(f"For the last three days, open {url}/?from=now-3d")
         await stop.wait()
         log.info("Stopping: committing the events that have arrived")
+
+
+async def _listen_for_syslog(
+    cleanup: AsyncExitStack, backend: LocalBackend, service: Service, bound: socket.socket
+) -> None:
+    senders = [ipaddress.ip_network(each) for each in backend.settings.syslog_senders]
+    listener = SyslogListener(backend.intake, senders, *service.metrics.watch_syslog(DROP_CAUSES))
+    await cleanup.enter_async_context(listener.listening(bound))
 
 
 async def _start_background_work(

@@ -1,21 +1,23 @@
 """Settings: from a flag, else TIMEBUCKETS_*, else ./timebuckets.toml."""
 
+import ipaddress
 import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, ByteSize, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, ValidationError
 from pydantic_settings import (
     BaseSettings,
+    NoDecode,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
     SettingsError,
     TomlConfigSettingsSource,
 )
 
-from timebuckets.core.errors import InvalidInputError, suggest
+from timebuckets.core.errors import InvalidInputError, quote, suggest
 
 FILE = "timebuckets.toml"
 _PREFIX = "TIMEBUCKETS_"
@@ -57,6 +59,29 @@ def _check_retention(text: str) -> str | None:
     return text
 
 
+def _check_origin(text: str) -> str:
+    """As a browser writes it: in lower case, and without its scheme's own port."""
+    origin = text.lower().removesuffix("/")
+    if not re.fullmatch(r"[a-z][a-z0-9+.-]*://([a-z0-9_.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?", origin):
+        raise ValueError(f"{quote(text)} is not an origin; write it like https://shop.example.com")
+    return origin.removesuffix({"http": ":80", "https": ":443"}.get(origin.partition(":")[0], ""))
+
+
+def _check_network(text: str) -> str:
+    try:
+        return str(ipaddress.ip_network(text, strict=False))
+    except ValueError:
+        raise ValueError(f"{quote(text)} is not a network; write it like 10.0.0.0/8") from None
+
+
+def _split_at_commas(given: object) -> object:
+    return given.replace(",", " ").split() if isinstance(given, str) else given
+
+
+Origin = Annotated[str, AfterValidator(_check_origin)]
+Network = Annotated[str, AfterValidator(_check_network)]
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix=_PREFIX, env_ignore_empty=True, toml_file=FILE, frozen=True
@@ -70,6 +95,9 @@ class Settings(BaseSettings):
     tls_cert: Path | None = None
     tls_key: Path | None = None
     path_prefix: Annotated[str, AfterValidator(_check_prefix)] = ""
+    beacon_origins: Annotated[tuple[Origin, ...], NoDecode, BeforeValidator(_split_at_commas)] = ()
+    syslog: str | None = None
+    syslog_senders: Annotated[tuple[Network, ...], NoDecode, BeforeValidator(_split_at_commas)] = ()
     log_format: Literal["json", "text"] | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     retention: Annotated[str, AfterValidator(_check_retention)] | None = None

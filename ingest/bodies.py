@@ -35,13 +35,17 @@ def parse_encoding(content_type: str, content_encoding: str) -> Encoding:
             "use application/json, application/x-ndjson or text/csv",
             code="unsupported_content_type",
         )
+    return Encoding(is_csv, parse_codec(content_encoding))
+
+
+def parse_codec(content_encoding: str) -> str | None:
     codec = content_encoding.strip().lower()
     if codec not in _CODECS:
         raise InvalidInputError(
             f"Content-Encoding {quote(codec)} is not supported; use gzip, zstd or none",
             code="unsupported_content_encoding",
         )
-    return Encoding(is_csv, _CODECS[codec])
+    return _CODECS[codec]
 
 
 def check_size(size: int, limit: int) -> None:

@@ -17,6 +17,7 @@ from timebuckets.core.parameters import Parameters
 from timebuckets.ingest.batcher import Batcher, repeat_answer, shutting_down, too_many_series
 from timebuckets.ingest.bodies import Encoding, check_size, read_blocks, unpack
 from timebuckets.ingest.buffer import Buffer, Reservation
+from timebuckets.ingest.formats.wire import WireFormat
 from timebuckets.ingest.mapping import Mapping, RecordLimits, parse_mapping
 from timebuckets.ingest.validation import Validator
 from timebuckets.sql.store import EventStore, Receipt
@@ -48,6 +49,7 @@ class Delivery:
     parameters: tuple[tuple[str, str], ...] = ()
     encoding: Encoding = field(default_factory=Encoding)
     key: bytes | None = None
+    wire: WireFormat | None = None  # None: our own JSON or CSV
 
 
 @lru_cache(maxsize=256)
@@ -67,7 +69,8 @@ def _chunk_key(import_id: str, start: int) -> bytes:
 
 
 def _fingerprint(delivery: Delivery) -> bytes:
-    return _digest(b"request", ascii(sorted(delivery.parameters)).encode(), delivery.body)
+    reading = ascii(sorted(delivery.parameters)) + (ascii(delivery.wire) if delivery.wire else "")
+    return _digest(b"request", reading.encode(), delivery.body)
 
 
 class Intake:
@@ -81,6 +84,7 @@ class Intake:
         self._parsing = 0
         self._is_closing = False
         self.on_skipped: Callable[[int], None] = lambda events: None
+        self.on_not_kept: Callable[[str, int], None] = lambda wire_format, fields: None
 
     def reserve(self) -> Reservation:
         return Reservation(self.buffer)
@@ -119,7 +123,9 @@ class Intake:
 
     @staticmethod
     def _is_quick(delivery: Delivery) -> bool:
-        return len(delivery.body) <= _INLINE_BYTES and not delivery.encoding.codec
+        return len(delivery.body) <= _INLINE_BYTES and not (
+            delivery.encoding.codec or delivery.wire
+        )
 
     async def _parse_and_commit(self, delivery: Delivery, reservation: Reservation) -> str:
         try:
@@ -172,7 +178,11 @@ class Intake:
         self, delivery: Delivery, mapping: Mapping, arrival: int, reservation: Reservation
     ) -> tuple[Batch, Validator]:
         batch, validator = Batch(), Validator(mapping, arrival)
-        for block in read_blocks(delivery.body, delivery.encoding, mapping):
+        if delivery.wire:
+            blocks = delivery.wire.read(delivery.body, mapping, arrival)
+        else:
+            blocks = read_blocks(delivery.body, delivery.encoding, mapping)
+        for block in blocks:
             batch.extend(validator.check(block))
             reservation.grow_to(batch.size + _BYTES_PER_REQUEST)
             if len(batch.series) > max(self.options.max_series, 100_000):
@@ -183,6 +193,9 @@ class Intake:
         """The events of an import chunk that has come over HTTP."""
         delivery = Delivery(body, (("time_unit", "us"),))
         return (await self._parse_in_thread(delivery, reservation))[0]
+
+    async def known_series(self) -> set[SeriesKey]:
+        return await self._store.series_keys()
 
     async def begin_import(self, import_id: str, series: Collection[SeriesKey]) -> ImportProgress:
         await self.batcher.check_room(series)

@@ -1,23 +1,52 @@
-"""POST /v1/events."""
+"""POST /v1/events, and the way from any request to the intake."""
 
 from aiohttp import web
 
-from timebuckets.ingest.bodies import check_size, parse_encoding
+from timebuckets.ingest.bodies import Encoding, check_size, parse_encoding
 from timebuckets.ingest.buffer import Reservation
+from timebuckets.ingest.formats.wire import WireFormat
 from timebuckets.ingest.intake import Delivery, Intake
 from timebuckets.ingest.mapping import PARAMETERS
-from timebuckets.web.bodies import read_body
+from timebuckets.web.bodies import check_fixed_size, read_body
 from timebuckets.web.replies import JSON_HEADERS
 from timebuckets.web.routes import Route
 
 
-async def read_into_buffer(request: web.Request, limit: int, reservation: Reservation) -> bytes:
-    def make_room(size: int) -> None:
+async def read_into_buffer(
+    request: web.Request, limit: int, reservation: Reservation, fixed_limit: int | None = None
+) -> bytes:
+    def check(size: int) -> None:
         check_size(size, limit)
+        if fixed_limit:
+            check_fixed_size(size, fixed_limit)
+
+    def make_room(size: int) -> None:
+        check(size)
         reservation.grow_to(size)
 
-    check_size(request.content_length or 0, limit)
+    check(request.content_length or 0)
     return await read_body(request, make_room)
+
+
+async def receive(
+    intake: Intake,
+    request: web.Request,
+    parameters: tuple[tuple[str, str], ...],
+    encoding: Encoding,
+    wire: WireFormat | None = None,
+) -> str:
+    """Reads a body within the limits, and gives the JSON answer after the commit."""
+    key = request.headers.get("Idempotency-Key")
+    limit, reservation = intake.options.max_request_bytes, intake.reserve()
+    try:
+        body = await read_into_buffer(
+            request, limit, reservation, wire.longest_body if wire else None
+        )
+    except BaseException:
+        reservation.release()
+        raise
+    key_bytes = None if key is None else key.encode("utf-8", "surrogateescape")
+    return await intake.accept(Delivery(body, parameters, encoding, key_bytes, wire), reservation)
 
 
 def routes(intake: Intake) -> list[Route]:
@@ -26,20 +55,8 @@ def routes(intake: Intake) -> list[Route]:
         encoding = parse_encoding(
             headers.get("Content-Type", ""), headers.get("Content-Encoding", "")
         )
-        key = headers.get("Idempotency-Key")
-        reservation = intake.reserve()
-        try:
-            body = await read_into_buffer(request, intake.options.max_request_bytes, reservation)
-        except BaseException:
-            reservation.release()
-            raise
-        delivery = Delivery(
-            body,
-            tuple(request.query.items()) if request.query_string else (),
-            encoding,
-            None if key is None else key.encode("utf-8", "surrogateescape"),
-        )
-        answer = await intake.accept(delivery, reservation)
+        parameters = tuple(request.query.items()) if request.query_string else ()
+        answer = await receive(intake, request, parameters, encoding)
         return web.Response(body=answer.encode(), headers=JSON_HEADERS)
 
     return [Route("POST", "/v1/events", "write", post_events, PARAMETERS)]

@@ -43,10 +43,11 @@ async def read_body(request: web.Request, on_size: Callable[[int], None]) -> byt
     return b"".join(pieces)
 
 
-async def read_small_body(request: web.Request, limit: int) -> bytes:
-    def check(size: int) -> None:
-        if size > limit:
-            raise TooLargeError(f"this route takes a body of up to {limit:,} bytes; shorten it")
+def check_fixed_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise TooLargeError(f"this route takes a body of up to {limit:,} bytes; shorten it")
 
-    check(request.content_length or 0)
-    return await read_body(request, check)
+
+async def read_small_body(request: web.Request, limit: int) -> bytes:
+    check_fixed_size(request.content_length or 0, limit)
+    return await read_body(request, lambda size: check_fixed_size(size, limit))

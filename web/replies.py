@@ -39,17 +39,19 @@ def problem_reply(error: TimebucketsError) -> web.Response:
         "detail": str(error),
         "errors": error.errors,
     }
-    headers = {"Content-Type": "application/problem+json"}
-    if error.status in (HTTPStatus.SERVICE_UNAVAILABLE, HTTPStatus.TOO_MANY_REQUESTS):
-        headers["Retry-After"] = _RETRY_AFTER_SECONDS
-    elif error.status == HTTPStatus.UNAUTHORIZED:
-        headers["WWW-Authenticate"] = "Bearer"
-    elif isinstance(error, _WrongMethodError):
-        headers["Allow"] = error.allowed
-    reply = web.Response(status=error.status, body=msgspec.json.encode(problem), headers=headers)
-    if error.status == HTTPStatus.REQUEST_TIMEOUT:
-        reply.force_close()
+    reply = error_reply(error.status, msgspec.json.encode(problem), "application/problem+json")
+    if isinstance(error, _WrongMethodError):
+        reply.headers["Allow"] = error.allowed
     return reply
+
+
+def error_reply(status: int, body: bytes, content_type: str) -> web.Response:
+    headers = {"Content-Type": content_type}
+    if status in (HTTPStatus.SERVICE_UNAVAILABLE, HTTPStatus.TOO_MANY_REQUESTS):
+        headers["Retry-After"] = _RETRY_AFTER_SECONDS
+    elif status == HTTPStatus.UNAUTHORIZED:
+        headers["WWW-Authenticate"] = "Bearer"
+    return web.Response(status=status, body=body, headers=headers)
 
 
 class _WrongMethodError(TimebucketsError):

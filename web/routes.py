@@ -1,12 +1,17 @@
 """A route, the scope that it needs, and who is calling it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from timebuckets.core.errors import TimebucketsError
+
 Scope = Literal["write", "read", "admin"]
+# Where a key is looked for. "influx" adds the forms of those clients; "beacon" is only ?key=.
+Credentials = Literal["bearer", "influx", "beacon"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +21,9 @@ class Route:
     scope: Scope | None  # None: open to all
     handler: Handler
     parameters: tuple[str, ...] = ()
+    credentials: Credentials = "bearer"
+    # For clients that expect errors in another shape than application/problem+json.
+    refusal: Callable[[TimebucketsError, web.Request], web.Response] | None = None
 
 
 @dataclass(frozen=True, slots=True)

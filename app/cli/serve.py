@@ -34,6 +34,13 @@ def serve(
     tls_cert: Annotated[Text, option("Serve HTTPS with this PEM chain.", "FILE")] = None,
     tls_key: Annotated[Text, option("Its private key, if apart.", "FILE")] = None,
     path_prefix: Annotated[Text, option("Put all routes under this path.", "/PATH")] = None,
+    beacon_origins: Annotated[
+        Text, option("Sites whose pages may send beacons. [none]", "ORIGIN,…")
+    ] = None,
+    syslog: Annotated[Text, option("Also listen for syslog, on UDP. [off]", "HOST:PORT")] = None,
+    syslog_senders: Annotated[
+        Text, option("Who may send syslog; needed off loopback.", "NETWORK,…")
+    ] = None,
     retention: Annotated[Text, option("Keep older events only as totals. [off]", "90d")] = None,
     log_format: Annotated[Text, option("[json; text on a terminal]", "json|text")] = None,
     log_level: Annotated[Text, option("debug, info, warning or error. [info]", "NAME")] = None,
