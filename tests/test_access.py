@@ -1,6 +1,5 @@
 """Keys, scopes, the page's cookie, and requests from other sites."""
 
-import json
 import re
 from pathlib import Path
 
@@ -8,34 +7,31 @@ import pytest
 import trustme
 
 from support.backend import application, totals
+from support.keys import bearer, new_key, outcome
 from support.processes import run, wait_until
-from timebuckets.core.resources import Request
 
 OPEN = {
-    "GET /", "GET /static/{name}", "GET /healthz", "GET /readyz", "POST /login", "DELETE /login"
+    "GET /", "GET /static/{name}", "GET /healthz", "GET /readyz", "POST /login", "DELETE /login",
+    "GET /beacon.js", "GET /ping",
 }  # fmt: skip
-WRITE = {"POST /v1/events", "POST /internal/imports/{id}", "POST /internal/imports/{id}/chunks"}
+WRITE = {
+    "POST /v1/events", "POST /internal/imports/{id}", "POST /internal/imports/{id}/chunks",
+    "POST /v1/beacon", "POST /write", "POST /api/v2/write", "GET /query", "POST /query",
+    "POST /v1/logs",
+}  # fmt: skip
 READ = {
     "GET /v1/buckets", "GET /v1/series", "GET /metrics", "GET /openapi.json", "GET /login",
     "GET /v1/reports", "GET /v1/reports/{id}", "GET /v1/reports/{id}/preview",
     "GET /v1/alerts", "GET /v1/alerts/{id}", "GET /v1/alerts/{id}/preview",
     "GET /internal/pages", "GET /v1/live", "GET /v1/dashboards", "GET /v1/dashboards/{id}",
 }  # fmt: skip
+SITE = "https://shop.example"
 EVENT = b'{"event": "e"}'
 
 
-def bearer(key):
-    return {"Authorization": f"Bearer {key}"}
-
-
-async def new_key(backend, scope, **more):
-    body = json.dumps({"name": scope, "scopes": [scope]} | more).encode()
-    return json.loads(await backend.resource(Request("POST", "keys", body=body)))["key"]
-
-
-async def outcome(call):
-    reply = await call
-    return reply.status if reply.ok else (reply.status, (await reply.json())["code"])
+@pytest.fixture
+async def backend(open_backend):
+    return await open_backend(beacon_origins=SITE)
 
 
 @pytest.fixture
@@ -58,9 +54,16 @@ async def test_no_route_answers_without_its_scope(guarded, keys):
         for scope, key in {"none": None, "unknown": "tb_" + "x" * 43, **keys}.items():
             if scope == "unknown" and route.method != "POST":
                 continue  # each waits for a fresh look at the keys
-            reply = await guarded.request(route.method, path, headers=key and bearer(key))
+            if name == "POST /v1/beacon":
+                reply = await guarded.post(
+                    path, params=key and {"key": key}, headers={"Origin": SITE}
+                )
+                is_allowed = scope == needed
+            else:
+                reply = await guarded.request(route.method, path, headers=key and bearer(key))
+                is_allowed = name in OPEN or scope in (needed, "admin")
             reply.close()
-            if name in OPEN or scope in (needed, "admin"):
+            if is_allowed:
                 assert reply.status not in (401, 403, 500), (name, scope)
             else:
                 assert reply.status == (403 if scope in keys else 401), (name, scope)

@@ -15,11 +15,16 @@ from timebuckets.ingest.formats.wire import Record, WireFormat, add_tags, blocks
 from timebuckets.ingest.mapping import Mapping
 from timebuckets.ingest.records import LONGEST_RECORD, Block, record_too_long
 
-_STRING = r'="(?:[^"\\]++|\\.)*+"'
-_STRINGS = re.compile(_STRING, re.DOTALL)
-# A line break ends a point, but not inside a string field.
-_POINT = re.compile(
-    rf"(?:[^ \n\\]++|\\[^\n]?)*+(?:[^\n=\\]++|\\[^\n]?|{_STRING}|=)*+".encode(), re.DOTALL
+_OPEN_STRING = r'="(?:[^"\\]++|\\.)*+'
+_STRINGS = re.compile(f'{_OPEN_STRING}"', re.DOTALL)
+# A line break ends a point, but not inside a string field. Where the search stops short of the
+# body's end, a string may end there too, or the lines of a long one would pass for points.
+_POINT, _POINT_OR_ITS_START = (
+    re.compile(
+        rf"(?:[^ \n\\]++|\\[^\n]?)*+(?:[^\n=\\]++|\\[^\n]?|{_OPEN_STRING}{end}|=)*+".encode(),
+        re.DOTALL,
+    )
+    for end in ('"', r'(?:"|\\?\Z)')
 )
 _LINE = re.compile(rb"\s*+([^\n]*+)")
 _FIELD = re.compile(
@@ -101,7 +106,10 @@ def _points(body: bytes) -> Iterator[tuple[int, bytes]]:
         start, end = match.span(1)
         if point.startswith(b"#"):
             continue
-        if b'"' in point and (whole := _POINT.match(body, start, start + LONGEST_RECORD + 1)):
+        if b'"' in point:
+            stop = start + LONGEST_RECORD + 1
+            whole = (_POINT_OR_ITS_START if stop < len(body) else _POINT).match(body, start, stop)
+            assert whole
             point, end = whole[0], whole.end()
         if len(point) > LONGEST_RECORD:
             raise record_too_long(line)

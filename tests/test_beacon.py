@@ -1,0 +1,136 @@
+"""The script for browsers, in Chromium, and the route that it sends to."""
+
+import json
+import re
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+from support.backend import application, totals
+from support.keys import bearer, new_key, outcome
+from support.processes import run, wait_until
+from support.wire import ARRIVAL, assert_events_or_clear_errors, metrics_of, read
+from timebuckets.core.errors import InvalidInputError
+from timebuckets.ingest.formats.beacon import Beacon
+from timebuckets.settings import load_settings
+
+MANUAL = (Path(__file__).parents[1] / "docs/browsers.md").read_text("utf-8")
+KEY = "an-admin-key-of-some-length"
+SHOP = {"Origin": "https://shop.example"}
+EVENTS = b'[{"event": "a", "age": 1.5, "value": 2, "tags": {"t": 1}}, {"event": "b", "host": "h"}]'
+
+
+@pytest.fixture
+def new_site(tmp_path):
+    servers = []
+
+    def start():
+        handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+        servers.append(ThreadingHTTPServer(("127.0.0.1", 0), handler))
+        threading.Thread(target=servers[-1].serve_forever, args=[0.02]).start()
+        return f"http://127.0.0.1:{servers[-1].server_port}"
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+def test_chromium(page, start_service, new_site):
+    site, other_site = new_site(), new_site()
+    key = run("key", "create", "pages", "--scope", "write").stdout.strip()
+    with Path("log").open("w") as log:
+        flags = ("--admin-key", KEY, "--path-prefix", "/tb", "--log-level", "debug")
+        service = start_service("--beacon-origins", site, *flags, stderr=log)
+    snippet = re.search(r"```html\n(.*?)```", MANUAL, re.S)[1].replace("KEY", key)
+    head = '<!doctype html><link rel="icon" href="data:,">'
+    Path("away.html").write_text(head)
+    Path("index.html").write_text(
+        head + snippet.replace("https://timebuckets.example.com", service.url)
+    )
+
+    def counted():
+        page.wait_for_timeout(1)  # lets Playwright hear from the browser
+        path = "/v1/buckets?from=now-5m&every=all&by=event&host=127.0.0.1"
+        answer = json.loads(service.request(path, headers=bearer(KEY))[1])
+        return {each["labels"]["event"]: each["values"][0] for each in answer["series"]}
+
+    methods = []
+    page.on("request", lambda sent: "/v1/beacon" in sent.url and methods.append(sent.method))
+    page.clock.set_fixed_time("2001-02-03T04:05:06Z")
+    page.goto(site)
+    # More than a browser takes at once.
+    page.evaluate("""for (let i = 0; i < 900; i++)
+        timebuckets("Clicked", {tags: {text: "é".repeat(50)}})""")
+    assert page.evaluate("timebuckets('Never', {value: 1n})") is False
+    wait_until(lambda: counted() == {"Viewed": 1, "Clicked": 900})
+    assert set(methods) == {"POST"}
+    assert len(methods) < 50
+
+    page.evaluate("""() => {
+        window.setTimeout = () => 1;  // only leaving can send these
+        timebuckets("Leaving");
+        addEventListener("pagehide", () => timebuckets("Left"));
+    }""")
+    page.goto(f"{site}/away.html")
+    expected = {"Viewed": 1, "Clicked": 900, "Leaving": 1, "Left": 1}
+    wait_until(lambda: counted() == expected)
+
+    page.goto(other_site)
+    refusals = "requests_refused_total foreign_origin"
+    wait_until(lambda: refusals in metrics_of(service, bearer(KEY)))
+    assert counted() == expected
+    assert "foreign_origin" in Path("log").read_text()
+    assert not re.search(r"tb_|\[secret]", Path("log").read_text())
+
+
+def test_an_age_places_the_event():
+    assert read(Beacon(), EVENTS) == (
+        [("a", "-", ARRIVAL - 1500, 2, {"t": "1"}), ("b", "h", ARRIVAL, None, {})],
+        [],
+    )
+    bad = [{"event": "a", "time": 1}, {"event": "a", "age": -1}, {"event": "a", "age": "1"}, 5]
+    rows, problems = read(Beacon(), json.dumps([*bad, {"event": "good"}]).encode())
+    assert (len(rows), len(problems)) == (1, 4)
+
+
+def test_any_bytes_give_events_or_a_clear_error():
+    pieces = [b"9" * 400, b"[" * 2000, b"e999", b"\\ud800", b"null", b"-", b"{},", b'"age":[],']
+    many = json.dumps(json.loads(EVENTS) * 20).encode()
+    assert_events_or_clear_errors(partial(read, Beacon()), [EVENTS, many], pieces)
+
+
+@pytest.mark.parametrize("no_auth", [False, True])
+async def test_only_listed_origins_may_send(open_http, no_auth):
+    http, backend = await open_http(beacon_origins="HTTPS://Shop.example:443/", no_auth=no_auth)
+    assert await outcome(http.post("/v1/beacon", data=EVENTS, headers=SHOP)) == 200
+    for origin in ("https://shop.example.evil.example", "http://shop.example", "null", None):
+        refused = http.post("/v1/beacon", data=EVENTS, headers=origin and {"Origin": origin})
+        assert await outcome(refused) == (403, "foreign_origin")
+    large = http.post("/v1/beacon", data=EVENTS.ljust(65537), headers=SHOP)
+    assert await outcome(large) == (413, "request_too_large")
+    assert await totals(backend, "event") == {"a": 1, "b": 1}
+
+
+async def test_a_key_in_the_url_may_only_write_and_only_here(aiohttp_client, open_backend):
+    backend = await open_backend(beacon_origins=[SHOP["Origin"]])
+    write = await new_key(backend, "write")
+    both = await new_key(backend, "both", scopes=["read", "write"])
+    http = await aiohttp_client(await application(backend))
+    for path, expected in {
+        f"/v1/beacon?key={write}": 200,
+        f"/v1/beacon?key={both}": (403, "forbidden"),
+        f"/v1/events?key={write}": (401, "unauthorized"),
+    }.items():
+        assert await outcome(http.post(path, data=EVENTS, headers=SHOP)) == expected
+    assert await totals(backend, "event") == {"a": 1, "b": 1}
+
+
+def test_origins_in_the_environment(monkeypatch):
+    monkeypatch.setenv("TIMEBUCKETS_BEACON_ORIGINS", "https://a.example, http://[::1]:81")
+    assert load_settings().beacon_origins == ("https://a.example", "http://[::1]:81")
+    with pytest.raises(InvalidInputError, match=r"--beacon-origins: '\*' is not an origin"):
+        load_settings(beacon_origins="*")
