@@ -16,7 +16,7 @@ from typing import Any
 import pyarrow as pa
 
 from timebuckets.core import clock
-from timebuckets.core.errors import TimebucketsError, UnavailableError
+from timebuckets.core.errors import TimebucketsError, TimedOutError, UnavailableError
 from timebuckets.core.events import Batch, SeriesKey
 from timebuckets.core.parameters import Parameters
 from timebuckets.ingest.formats import syslog
@@ -141,7 +141,8 @@ class SyslogListener(asyncio.DatagramProtocol):
 
     def _give_up(self, batch: Batch, error: TimebucketsError) -> None:
         self._on_dropped(error.code if error.code in DROP_CAUSES else "not_stored", len(batch))
-        if isinstance(error, UnavailableError):  # the service is stopping, and must not linger
+        if self._closing.is_set() and isinstance(error, UnavailableError | TimedOutError):
+            # Each further batch would keep the service from stopping, only to fail as well.
             self._on_dropped("not_stored", len(self._waiting))
             self._waiting.clear()
 
