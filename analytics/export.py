@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from timebuckets.analytics.tables import csv_field
 from timebuckets.core.backend import Backend
-from timebuckets.core.events import SCHEMA
+from timebuckets.core.events import SCHEMA, as_lists
 from timebuckets.core.parameters import Pairs
 
 _COLUMNS = ["time", "host", "event", "value", "tags"]
@@ -35,7 +35,7 @@ class _Event(msgspec.Struct, omit_defaults=True, gc=False):
 def _events(page: pa.Table) -> Iterator[_Event]:
     walls = pc.binary_replace_slice(page["time"].cast(pa.string()), 10, 11, "T")
     page = page.set_column(0, "time", pc.binary_join_element_wise(walls, "Z", ""))
-    return map(_Event, *page.to_pydict(maps_as_pydicts="strict").values())
+    return map(_Event, *as_lists(page))
 
 
 def _as_csv(event: _Event) -> str:

@@ -203,7 +203,8 @@ class _WireEvent(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 def _as_json(events: Batch) -> bytes:
+    from timebuckets.core.events import as_lists  # most commands need no Arrow
+
     table = events.to_table()
     table = table.set_column(2, "time", table["time"].cast("int64"))
-    columns = table.to_pydict(maps_as_pydicts="strict").values()
-    return msgspec.json.encode(list(map(_WireEvent, *columns)))
+    return msgspec.json.encode(list(map(_WireEvent, *as_lists(table))))

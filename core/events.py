@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import pairwise
+from typing import Any
 
 import pyarrow as pa
 
@@ -103,3 +105,23 @@ class Batch:
             return pa.concat_tables(self.tables) if self.tables else SCHEMA.empty_table()
         from_rows = pa.table(list(zip(*self.rows, strict=True)), schema=SCHEMA)
         return pa.concat_tables([*self.tables, from_rows])
+
+
+def as_lists(table: pa.Table) -> list[list[Any]]:
+    """Each column as Python values. Arrow's own way with maps is ten times slower."""
+
+    def of_tags(tags: pa.MapArray) -> list[dict[str, str] | None]:
+        offsets = tags.offsets.to_numpy()
+        own, ends = slice(int(offsets[0]), int(offsets[-1])), (offsets - offsets[0]).tolist()
+        names, texts = tags.keys[own].to_pylist(), tags.items[own].to_pylist()
+        return [
+            dict(zip(names[start:end], texts[start:end], strict=True)) if end > start else None
+            for start, end in pairwise(ends)
+        ]
+
+    return [
+        [tags for part in column.chunks if len(part) for tags in of_tags(part)]
+        if name == "tags"
+        else column.to_pylist()
+        for name, column in zip(table.column_names, table.columns, strict=True)
+    ]

@@ -8,7 +8,9 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -84,6 +86,22 @@ def validate_file(
     validator, fields = Validator(mapping, clock.now()), _FieldCensus(mapping)
     series, first, reader = set[SeriesKey](), SCHEMA.empty_table(), _Reader(source, mapping)
     sink = spool or pa.MockOutputStream()
+
+    def take(writer: pa.RecordBatchStreamWriter, block: Block) -> None:
+        nonlocal first
+        fields.count(block)
+        first_record = validator.records
+        batch = validator.check(block)
+        events = batch.to_table()
+        records = np.delete(np.arange(block.size), list(block.faults)) + first_record
+        writer.write_table(events.append_column("record", pa.array(records, pa.int64())))
+        if len(first) < _FIRST_EVENTS:
+            first = pa.concat_tables([first, events])[:_FIRST_EVENTS]
+        series.update(batch.series)
+        if len(series) > _MOST_SERIES:
+            message = f"over {_MOST_SERIES:,} host-and-event pairs; keep ids in tags"
+            raise unreadable(None, message, "too_many_series")
+
     try:
         with source.open() as file, pa.ipc.new_stream(sink, SPOOL_SCHEMA) as writer:
             stored = io.BufferedReader(_Tap(file, lambda piece: on_read(len(piece))), BLOCK_BYTES)
@@ -91,19 +109,7 @@ def validate_file(
                 gzip.GzipFile(fileobj=stored) if stored.peek().startswith(b"\x1f\x8b") else stored
             )
             content = io.BufferedReader(_Tap(plain, digest.update), BLOCK_BYTES)
-            for block in reader.blocks(content):
-                fields.count(block)
-                first_record = validator.records
-                batch = validator.check(block)
-                events = batch.to_table()
-                records = np.delete(np.arange(block.size), list(block.faults)) + first_record
-                writer.write_table(events.append_column("record", pa.array(records, pa.int64())))
-                if len(first) < _FIRST_EVENTS:
-                    first = pa.concat_tables([first, events])[:_FIRST_EVENTS]
-                series |= batch.series
-                if len(series) > _MOST_SERIES:
-                    message = f"over {_MOST_SERIES:,} host-and-event pairs; keep ids in tags"
-                    raise unreadable(None, message, "too_many_series")
+            _take_while_reading(reader.blocks(content), partial(take, writer))
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise unreadable(None, f"this gzip file is cut off or damaged ({error})") from None
     except UnicodeError as error:
@@ -128,6 +134,18 @@ def validate_file(
         reader.sheet,
         first,
     )
+
+
+def _take_while_reading(blocks: Iterator[Block], take: Callable[[Block], None]) -> None:
+    """Each block is taken on a second thread, in order, while the next is parsed."""
+    with ThreadPoolExecutor(1, "check") as thread:
+        taking: Future[None] = thread.submit(lambda: None)
+        try:
+            for block in blocks:
+                taking.result()
+                taking = thread.submit(take, block)
+        finally:
+            taking.result()  # its fault comes earlier in the file
 
 
 def _digest_with(content: bytes, text: str) -> str:

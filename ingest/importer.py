@@ -22,7 +22,8 @@ from timebuckets.core.events import Batch
 from timebuckets.ingest.files import SPOOL_SCHEMA, Source, ValidatedFile, validate_file
 from timebuckets.ingest.mapping import Mapping
 
-_CHUNK_BYTES = 8 * 2**20
+_CHUNK_ROWS = 2 * 122_880  # DuckDB writes whole groups of so many side by side, and past its log
+_CHUNK_BYTES = 16 * 2**20
 _SPOOL_MEMORY_BYTES = 64 * 2**20
 
 
@@ -114,22 +115,21 @@ async def _find_place(
 
 def _chunks(spool: IO[bytes], records: int) -> Iterator[tuple[pa.Table, int]]:
     """Each chunk's events, and the record before which it ends."""
-    parts: list[pa.RecordBatch] = []
-    size = 0
+    held = SPOOL_SCHEMA.empty_table()
     for part in pa.ipc.open_stream(spool):
-        if size >= _CHUNK_BYTES and len(part):
-            yield pa.Table.from_batches(parts), part["record"][0].as_py()
-            parts, size = [], 0
-        parts.append(part)
-        size += part.nbytes
-    yield pa.Table.from_batches(parts, SPOOL_SCHEMA), records
+        held = pa.Table.from_batches([*held.to_batches(), part])
+        while len(held) > _CHUNK_ROWS or (held.nbytes > _CHUNK_BYTES and len(held) > 1):
+            rows = min(_CHUNK_ROWS, len(held) - 1)
+            yield held[:rows], held["record"][rows].as_py()
+            held = held[rows:]
+    yield held, records
 
 
 class _Upload:
     def __init__(self, backend: Backend, import_id: str, position: int) -> None:
         self._backend = backend
         self._import_id = import_id
-        self._most_rows = _CHUNK_BYTES
+        self._most_rows = _CHUNK_ROWS
         self.position = position
         self.stored = 0
 

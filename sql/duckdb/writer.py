@@ -14,6 +14,7 @@ from timebuckets.sql.store import Receipt, commit_unknown
 
 # A smaller batch lands inside one min/max zone, where order gains nothing.
 _WORTH_SORTING = 50_000
+_ROW_GROUP = 122_880
 _RECEIPT_SCHEMA = pa.schema(
     [
         ("key", pa.binary()),
@@ -44,6 +45,8 @@ class Writer:
 
     def append(self, batch: Batch, receipts: Sequence[Receipt]) -> None:
         events = batch.to_table().combine_chunks()  # DuckDB pays for each chunk
+        if len(events) > _ROW_GROUP:  # but it gives each a thread
+            events = pa.Table.from_batches(events.to_batches(_ROW_GROUP))
         if receipts:
             self.finder.note([receipt.key for receipt in receipts])
         began = False
