@@ -162,7 +162,7 @@ RECORD = json.dumps({"time": "2023-01-01", "event": "e", "Host": "a"}).encode()
         (b"Time (UTC),event\n2024-05-17,e", ["--source-tz", "Asia/Tokyo"], "says UTC"),
         (b"Date,Timestamp,event\n2024-05-17,09:30,e", [], "--date-field"),
         (b"PK\x03\x04 and no more", [], "not a readable .xlsx"),
-        (gzip.compress(RECORD)[:-9], [], "cut off"),
+        (gzip.compress(RECORD, mtime=0)[:-9], [], "cut off"),
         (b"PAR1 and no more", [], "Parquet"),
         (b"time,event\n" + b"x" * 3_000_000, [], "line 2: a record is over 1 MiB"),
     ],
