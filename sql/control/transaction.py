@@ -1,5 +1,6 @@
 """An explicit transaction on documents. Nothing is tracked: only what you ask for is written."""
 
+import re
 from collections.abc import Awaitable, Sequence
 from typing import Any, TypeVar
 
@@ -152,7 +153,9 @@ class Transaction:
             return await run(self._link, template, *parameters, table=documents.table, **fields)
         except DuplicateError as error:
             for number, rule in enumerate(documents.unique, 1):
-                if f"uq_{documents.table}_{number}".lower() in str(error).lower():
+                # Servers name the constraint, and DuckDB its columns.
+                columns = ".*, ".join(f"{documents.column_of(field)}: " for field in rule.fields)
+                if re.search(rf'uq_{documents.table}_{number}\b|key "{columns}', str(error), re.I):
                     raise _duplicate(rule, document) from None
             raise ConflictError(f"{document.id} exists already", code="duplicate") from None
         except ContentionError:

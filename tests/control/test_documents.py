@@ -217,3 +217,12 @@ async def test_maps_that_could_not_work_say_why(shop):
         await shop.migrate(
             "racks", [DocumentMap(Order, table="Rack", columns=[Column("note", "order")])]
         )
+
+
+async def test_a_clash_that_only_the_constraint_sees_names_its_rule_too(shop, monkeypatch):
+    await save(shop, Order("1"))
+    monkeypatch.setattr(
+        "timebuckets.sql.control.transaction.Transaction._check_unique", lambda *_: asyncio.sleep(0)
+    )
+    with pytest.raises(ConflictError, match="order 1 exists"):
+        await save(shop, Order("1"))

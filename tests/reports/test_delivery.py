@@ -203,7 +203,7 @@ def test_a_preview_draws_its_graphs_offline(page, start_service, monkeypatch):
     )
     page.context.set_offline(True)
     page.goto(Path("p.html").resolve().as_uri())
-    expect(page.locator(".legendtext")).to_have_text(["a", "fresh"])
+    expect(page.locator(".legendtext")).to_have_text(["a", "fresh", "gone"])
     expect(page.locator("tr").nth(1).locator("td")).to_have_text(ROWS[0])
     assert not Path("archive").exists()
 
