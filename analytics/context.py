@@ -2,18 +2,19 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from timebuckets.analytics.legend import reading_order
 from timebuckets.core.clock import DAY, HOUR
-from timebuckets.core.errors import InvalidInputError, bad_parameter
+from timebuckets.core.errors import InvalidInputError, TimebucketsError, bad_parameter
 from timebuckets.core.query import COMPARISONS, Query, Stat, tag_of
 from timebuckets.core.result import Note, Result, Series
 from timebuckets.core.spans import step_on_calendar
 from timebuckets.core.widths import Every
-from timebuckets.sql.expiry import DetailExpiredError, quarter_ceiling
+from timebuckets.sql.expiry import quarter_ceiling
 
 Ask = Callable[[Query], Awaitable[Result]]
 
@@ -22,45 +23,52 @@ _MOST_KNOWN = 1000
 _MOST_SILENT = 20
 
 
-def counting(result: Result, start: int, end: int, every: Every = "all") -> Query:
-    """The counts of the result's series in any span."""
+def counting(query: Query, start: int, end: int, every: Every = "all") -> Query:
+    """The counts of the query's series in any span."""
     return replace(
-        result.query, start=start, end=end, every=every, stat=Stat("count"), fills_empty=False,
+        query, start=start, end=end, every=every, stat=Stat("count"), fills_empty=False,
         format="json",
     )  # fmt: skip
 
 
-def span_before(result: Result) -> tuple[int, int]:
+def span_before(query: Query, start: int, end: int) -> tuple[int, int]:
     """Where to look for series that should still be sending."""
-    query, span = result.query, result.span
     if any(map(tag_of, [*query.by, *(each.label for each in query.filters)])):  # no summaries
-        return span.start - min(_MEMORY, max(HOUR, span.end - span.start)), span.start
-    return span.start - span.start % DAY - _MEMORY, quarter_ceiling(span.start)
+        return start - min(_MEMORY, max(HOUR, end - start)), start
+    return start - start % DAY - _MEMORY, quarter_ceiling(start)
 
 
-async def with_context(result: Result, ask: Ask) -> Result:
+async def with_context(query: Query, now: int, ask: Ask) -> Result:
+    looking = asyncio.create_task(_known_before(query, now, ask))
+    try:
+        result, known = await ask(query), await looking
+    finally:
+        looking.cancel()
     if not len(result.buckets):
         return result
-    may_have_silent = result.query.start != "first" and result.query.fills_empty
-    silent = await _silent_series(result, ask) if may_have_silent else []
+    silent = await _silent_series(result, known, ask) if known else []
     result = await asyncio.to_thread(_with_series, result, silent)
-    if result.query.compare:
-        result = await _with_earlier(result, ask)
-    return result
+    return await _with_earlier(result, ask) if query.compare else result
 
 
-async def _silent_series(result: Result, ask: Ask) -> list[Series]:
-    async def seen(start: int, end: int) -> Result:
-        return await ask(replace(counting(result, start, end), top=_MOST_KNOWN))
+async def _known_before(query: Query, now: int, ask: Ask) -> Result | None:
+    end = query.end if isinstance(query.end, int) else now
+    start = end - HOUR if query.start is None and end == query.end else query.start
+    if isinstance(start, int) and query.fills_empty:
+        with suppress(TimebucketsError):  # such as expired detail; an outage fails the graph itself
+            before = counting(query, *span_before(query, start, end))
+            return await ask(replace(before, top=_MOST_KNOWN))
+    return None
 
-    try:
-        known = await seen(*span_before(result))
-    except DetailExpiredError:
+
+async def _silent_series(result: Result, known: Result, ask: Ask) -> list[Series]:
+    present = result
+    if result.has_rest and not result.series[-1].members:
+        whole = counting(result.query, result.span.start, result.span.end)
+        present = await ask(replace(whole, top=_MOST_KNOWN))
+    if present.has_rest and not present.series[-1].members:
         return []
-    present = await seen(result.span.start, result.span.end) if result.has_rest else result
-    if present.has_rest:
-        return []
-    keys = {None, *(series.key for series in present.series)}
+    keys = {None, *(key for each in present.series for key in (each.key, *each.members))}
     busiest_first = known.cells.series[np.lexsort((known.cells.series, -known.cells.value))]
     silent = [known.series[at] for at in busiest_first if known.series[at].key not in keys]
     return silent[:_MOST_SILENT]

@@ -76,9 +76,8 @@ class Queries:
 
     async def _run(self, query: Query, now: int, finish: Callable[[Result], T]) -> T:
         ask = partial(self._result, now=now)
-        result = await ask(query)
-        if query.format in GRAPH_FORMATS:
-            result = await with_context(result, ask)
+        is_graph = query.format in GRAPH_FORMATS
+        result = await (with_context(query, now, ask) if is_graph else ask(query))
         if query.format == "view":
             result = await with_table(result, ask)
         size = len(result.buckets) * max(1, len(result.series))

@@ -35,7 +35,7 @@ async def with_table(result: Result, ask: Ask) -> View:
         over_time = result
         if not (result.query.stat.name == "count" and isinstance(result.every, Width)):
             every: Every = result.every if isinstance(result.every, Width) else "auto"
-            over_time = await ask(counting(result, result.span.start, result.span.end, every))
+            over_time = await ask(counting(result.query, result.span.start, result.span.end, every))
         seen = await asyncio.to_thread(_last_buckets, over_time)
         silent = [series for series in result.series if series.key not in seen]
         seen = await _last_seen_before(result, silent, ask) | seen
@@ -53,7 +53,7 @@ def _sums(result: Result) -> dict[Key, float]:
 async def _totals(result: Result, ask: Ask) -> dict[Key, float]:
     """The stat over the whole span."""
     if result.query.stat.name != "count":
-        whole = counting(result, result.span.start, result.span.end)
+        whole = counting(result.query, result.span.start, result.span.end)
         result = await ask(replace(whole, stat=result.query.stat))
     return _sums(result)
 
@@ -63,7 +63,7 @@ async def _totals_before(result: Result, earlier: Result, ask: Ask) -> dict[Key,
     span, then = result.span, earlier.span
     if span.end <= span.now:
         return await _totals(earlier, ask)
-    passed = counting(earlier, then.start, then.start + max(1, span.now - span.start))
+    passed = counting(earlier.query, then.start, then.start + max(1, span.now - span.start))
     with suppress(DetailExpiredError):
         return _sums(await ask(replace(passed, stat=result.query.stat)))
     return {None: 0}  # as if all were in the rest, and so unknown
@@ -90,7 +90,8 @@ async def _last_seen_before(result: Result, silent: list[Series], ask: Ask) -> S
             for label in result.query.by
             if None not in (texts := {series.labels[label] for series in silent})
         ]
-        query = counting(result, *span_before(result), Width(15, "m"))
+        before = span_before(result.query, result.span.start, result.span.end)
+        query = counting(result.query, *before, Width(15, "m"))
         with suppress(DetailExpiredError):
             found = await ask(replace(query, filters=(*query.filters, *narrowed), top=1000))
             return await asyncio.to_thread(_last_buckets, found)

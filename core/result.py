@@ -1,7 +1,7 @@
 """The answer to a query."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,8 @@ class Note:
 class Series:
     labels: dict[str, str | None]
     rest: bool = False
+    # The keys of the series in the rest, where the store came by them anyway.
+    members: frozenset[tuple[str | None, ...]] = field(default=frozenset(), compare=False)
 
     @property
     def key(self) -> tuple[str | None, ...] | None:

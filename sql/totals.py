@@ -64,9 +64,11 @@ def from_labelled(request: Aggregation, totals: pa.Table) -> tuple[list[Series],
         [position_of.get(labels, len(kept)) for labels in found], members.value_lengths().to_numpy()
     )
     totals = totals.append_column("Series", pa.array(positions))
+    series = as_series(request, kept, False)
     if has_rest:
         totals = _merge_cells(totals, needed_totals(request.stat))
-    return as_series(request, kept, has_rest), as_cells(request, totals)
+        series.append(Series({}, True, frozenset(found).difference(kept)))
+    return series, as_cells(request, totals)
 
 
 def _merge_cells(totals: pa.Table, names: Sequence[str]) -> pa.Table:

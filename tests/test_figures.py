@@ -48,12 +48,15 @@ async def test_a_host_keeps_its_colour_and_forty_differ(backend):
 
 
 @pytest.mark.parametrize("more", [{}, {"top": 1}, {"event": "hit"}])
-async def test_a_silent_host_stays_at_zero(backend, more):
+@pytest.mark.parametrize("is_summarized", [False, True])
+async def test_a_silent_host_stays_at_zero(backend, more, is_summarized):
     await send(backend, [
         *hits("2024-05-17T10:00Z", "2024-05-17T11:00Z"), *hits("2024-05-17T10:00Z", host="b"),
         *hits("2024-05-15T10:07Z", host="silent"), *hits("2024-05-01T00:00Z", host="retired"),
-        *hits("2024-05-19T00:00Z", host="later"),
+        *hits("2024-05-19T00:00Z", host="later"), *hits("2024-05-16T00:00Z", host="b"),
     ])  # fmt: skip
+    if is_summarized:
+        await backend.catch_up()
     second = "(all others)" if "top" in more else "b"
     expected = {"a": [0, 2, 0, 0], second: [0, 1, 0, 0], "silent": [0, 0, 0, 0]}
     assert lines(await figure(backend, **more)) == expected
