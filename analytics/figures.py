@@ -7,9 +7,9 @@ import numpy as np
 
 from timebuckets.analytics.axes import Axis, horizontal_axis
 from timebuckets.analytics.json_lists import encode
+from timebuckets.analytics.labels import offset_text
 from timebuckets.analytics.legend import colours_of, name_for_plotly
 from timebuckets.analytics.overlays import period_before, veil_partial_buckets
-from timebuckets.core.clock import format_instant
 from timebuckets.core.result import FoldAxis, Result, TimeAxis
 from timebuckets.core.widths import WEEKDAYS, Fold
 
@@ -48,7 +48,7 @@ def build(result: Result) -> Json:
         return {"data": _nothing(layout), "layout": layout}
     axis = horizontal_axis(result)
     if axis.offset is not None:
-        layout["meta"]["offset"] = format_instant(0, axis.offset)[len("1970-01-01T00:00:00") :]
+        layout["meta"]["offset"] = offset_text(axis.offset)
     traces = (_heatmap if result.query.chart == "heatmap" else _curves)(result, axis, layout)
     if result.every != "all":
         veil_partial_buckets(result, axis, layout, has_widths=traces[0]["type"] != "scatter")

@@ -15,11 +15,15 @@ def wall_texts(walls: Integers) -> pa.Array:
     return pa.array(walls // SECOND, pa.timestamp("s")).cast(pa.string())
 
 
+def offset_text(offset: int) -> str:
+    return format_instant(0, offset)[_LENGTH_WITHOUT_OFFSET:]
+
+
 def time_labels(axis: TimeAxis) -> pa.Array:
     if len(axis.starts) == 1:  # with every=all, it may start inside a second
         return pa.array([format_instant(int(axis.starts[0]), int(axis.offsets[0]))])
     offsets, which = np.unique(axis.offsets, return_inverse=True)
-    suffixes = [format_instant(0, int(offset))[_LENGTH_WITHOUT_OFFSET:] for offset in offsets]
+    suffixes = [offset_text(int(offset)) for offset in offsets]
     walls = pc.binary_replace_slice(wall_texts(axis.starts + axis.offsets), 10, 11, "T")
     return pc.binary_join_element_wise(walls, pa.array(suffixes, pa.string()).take(which), "")
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from timebuckets.core.errors import bad_parameter, quote
+from timebuckets.core.query import TAG_PREFIX
 from timebuckets.ingest.mapping import Mapping
 from timebuckets.ingest.records import (
     Block,
@@ -19,11 +20,11 @@ from timebuckets.ingest.records import (
     follow_path,
     is_read,
     is_refused,
+    only_objects,
     unknown_key,
 )
 
 _ROWS_PER_BLOCK = 50_000
-_TAG_PREFIX = "tag."
 
 
 class FrameReader:
@@ -56,8 +57,8 @@ class FrameReader:
         has_time = "time" in mapping.mapped or "time" in (*names, *self._columns)
         for position, name in enumerate(names):
             column = frame.iloc[:, position]
-            if name.startswith(_TAG_PREFIX) and name not in wanted:
-                self._tag_fields.setdefault(name.removeprefix(_TAG_PREFIX), name)
+            if name.startswith(TAG_PREFIX) and name not in wanted:
+                self._tag_fields.setdefault(name.removeprefix(TAG_PREFIX), name)
             elif not is_read(name, wanted):
                 may_be_the_time = not has_time and column.dtype.kind == "M"
                 if may_be_the_time or is_refused(name, mapping, has_time=has_time):
@@ -75,7 +76,7 @@ class FrameReader:
                 for role, path in self.mapping.fields.items()
             }
             if self.mapping.is_foreign and "tags" in columns:
-                columns["tags"] = [t if isinstance(t, dict) else None for t in columns["tags"]]
+                columns["tags"] = only_objects(columns["tags"])
             tags = {
                 tag: self._pluck(path, rows, as_label=True)
                 for tag, path in self._tag_fields.items()

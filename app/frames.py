@@ -61,7 +61,7 @@ class _Upload:
         for block in self._reader.blocks():
             first = validator.records
             if batch := validator.check(block):
-                yield batch, [first + position for position in good_positions(block)]
+                yield batch, (good_positions(block) + first).tolist()
 
     def check(self) -> bool:
         """Raise for whatever could stop the frame halfway. False if it has nothing to store."""

@@ -15,7 +15,6 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
 import pyarrow as pa
 
 from timebuckets.core import clock
@@ -25,7 +24,7 @@ from timebuckets.ingest.formats import access_log, csv, json, parquet
 from timebuckets.ingest.mapping import Mapping
 from timebuckets.ingest.records import BLOCK_BYTES, Block, absent_field, as_list, unreadable
 from timebuckets.ingest.usual_names import complete
-from timebuckets.ingest.validation import Validator
+from timebuckets.ingest.validation import Validator, good_positions
 
 SPOOL_SCHEMA = SCHEMA.append(pa.field("record", pa.int64()))
 
@@ -93,7 +92,7 @@ def validate_file(
         first_record = validator.records
         batch = validator.check(block)
         events = batch.to_table()
-        records = np.delete(np.arange(block.size), list(block.faults)) + first_record
+        records = good_positions(block) + first_record
         writer.write_table(events.append_column("record", pa.array(records, pa.int64())))
         if len(first) < _FIRST_EVENTS:
             first = pa.concat_tables([first, events])[:_FIRST_EVENTS]

@@ -43,6 +43,11 @@ def as_list(column: Column) -> Column:
     return column.to_pylist() if isinstance(column, pa.Array) else column
 
 
+def only_objects(column: Column) -> Column:
+    """A foreign record may have a field called tags that means something else."""
+    return [tags if isinstance(tags, dict) else None for tags in as_list(column)]
+
+
 def unreadable(line: int | None, message: str, code: str = "invalid_body") -> InvalidInputError:
     """A fault that hides where the records begin and end, so that none can be skipped."""
     problem = Problem(line=line, message=message)
@@ -116,7 +121,7 @@ def block_of_objects(
     others = {key for key in set().union(*records) - wanted if not is_read(key, wanted)}
     columns = {role: pluck(path) for role, path in mapping.fields.items()}
     if mapping.is_foreign and "tags" in columns:
-        columns["tags"] = [tags if isinstance(tags, dict) else None for tags in columns["tags"]]
+        columns["tags"] = only_objects(columns["tags"])
     if others and not mapping.needs_time:
         _refuse_keys(records, others, mapping, faults)
     tag_columns = {tag: pluck(path) for tag, path in mapping.tag_fields.items()}

@@ -1,13 +1,14 @@
 """Turning blocks of records into batches of valid events, and keeping count of the rest."""
 
 import re
-from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from timebuckets.core.clock import Integers
 from timebuckets.core.errors import InvalidInputError, Problem, quote
 from timebuckets.core.events import SCHEMA, Batch, Row
 from timebuckets.ingest import columns
@@ -127,10 +128,8 @@ class Validator:
             )
 
 
-def good_positions(block: Block) -> Sequence[int]:
-    if not block.faults:
-        return range(block.size)
-    return [position for position in range(block.size) if position not in block.faults]
+def good_positions(block: Block) -> Integers:
+    return np.delete(np.arange(block.size, dtype=np.int64), list(block.faults))
 
 
 def _with_dates(times: Column, dates: Column, rules: FieldRules) -> Column:

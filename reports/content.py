@@ -101,30 +101,24 @@ def _between(start: int, end: int) -> QueryFields:
     return {"from": clock.format_instant(start), "to": clock.format_instant(end)}
 
 
-def _key(labels: Labels) -> tuple[str | None, ...]:
-    return tuple(labels.values())
-
-
 def _plain(value: Any) -> float | None:
     return None if np.isnan(value) else value.item()
 
 
-def _totals(result: Result) -> dict[tuple[str | None, ...], float | None]:
+def _totals(result: Result) -> dict[Any, float | None]:
     pairs = zip(result.series, result.matrix(), strict=True)
-    return {_key(series.labels): _plain(values[0]) for series, values in pairs}
+    return {series.key: _plain(values[0]) for series, values in pairs}
 
 
 def _rows(
     result: Result, totals: dict[Any, float | None], before: dict[Any, float | None] | None
 ) -> list[Row]:
     nothing = 0 if result.query.stat.is_zero_when_empty else None
-    rows = {
-        _key(each.labels): Row(each.labels, totals.get(_key(each.labels))) for each in result.series
-    }
+    rows = {each.key: Row(each.labels, totals.get(each.key)) for each in result.series}
     cells, labels = result.cells, bucket_labels(result.buckets.axis)
     order = np.lexsort((cells.bucket, -np.nan_to_num(cells.value, nan=-np.inf), cells.series))
     for cell in order[np.unique(cells.series[order], return_index=True)[1]]:
-        row = rows[_key(result.series[cells.series[cell]].labels)]
+        row = rows[result.series[cells.series[cell]].key]
         row.peak = _plain(cells.value[cell])
         place = [labels[name][cells.bucket[cell]].as_py() for name in labels]
         when = " ".join(f"{part:02}:00" if isinstance(part, int) else part for part in place)

@@ -18,6 +18,7 @@ from timebuckets.ingest.records import (
     as_list,
     follow_path,
     is_read,
+    only_objects,
     unreadable,
 )
 from timebuckets.ingest.usual_names import complete
@@ -37,9 +38,7 @@ def read(file: IO[bytes], mapping: Mapping) -> Iterator[Block]:
         for rows in parquet.iter_batches(_ROWS_PER_BLOCK, columns=used):
             columns = {role: _pluck(rows, path) for role, path in mapping.fields.items()}
             if mapping.is_foreign and "tags" in columns:
-                columns["tags"] = [
-                    t if isinstance(t, dict) else None for t in as_list(columns["tags"])
-                ]
+                columns["tags"] = only_objects(columns["tags"])
             if "tags" in columns and mapping.fields["tags"] not in used:
                 del columns["tags"]
             tags = {tag: _pluck(rows, path) for tag, path in mapping.tag_fields.items()}
