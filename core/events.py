@@ -7,6 +7,7 @@ from datetime import datetime
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from timebuckets.core.clock import DAY, to_micros
@@ -37,6 +38,8 @@ SCHEMA = pa.schema(
 Row = tuple[str, str, int, float | None, dict[str, str] | None]
 SeriesKey = tuple[str, str]  # host, event
 
+_BYTES_PER_ROW = 400
+_BYTES_PER_TAG = 200
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
 
 
@@ -52,6 +55,8 @@ def _check_length(text: str, longest: int) -> None:
 
 def clean_name(text: str, longest: int) -> str:
     name = text.strip()
+    if len(name) <= longest // 2 and name.isprintable():
+        return name
     _check_length(name, longest)
     if _CONTROL.search(name):
         raise ValueError(f"{quote(name)} has a control character; remove it")
@@ -88,9 +93,23 @@ class Batch:
         self.size += other.size
 
     @classmethod
+    def from_rows(cls, rows: list[Row]) -> "Batch":
+        series, size = set(), len(rows) * _BYTES_PER_ROW
+        for event, host, _, _, tags in rows:
+            series.add((host, event))
+            if tags:
+                size += len(tags) * _BYTES_PER_TAG + sum(map(len, tags.values()))
+        return cls([], rows, series, size)
+
+    @classmethod
     def from_table(cls, table: pa.Table) -> "Batch":
-        pairs = table.group_by(["host", "event"], use_threads=False).aggregate([]).to_pydict()
-        series = set(zip(pairs["host"], pairs["event"], strict=True))
+        hosts, events = (table[n].combine_chunks().dictionary_encode() for n in ("host", "event"))
+        host_names, event_names = hosts.dictionary.to_pylist(), events.dictionary.to_pylist()
+        kinds = len(event_names)
+        pairs = hosts.indices.to_numpy().astype(np.int64) * kinds + events.indices.to_numpy()
+        series = {
+            (host_names[pair // kinds], event_names[pair % kinds]) for pair in set(pairs.tolist())
+        }
         return cls(tables=[table], series=series, size=table.nbytes)
 
     @classmethod

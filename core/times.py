@@ -1,8 +1,9 @@
 """Reading the time of an event: RFC 3339, a Unix number, or a date as people write it."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from decimal import ROUND_FLOOR, Context, Decimal
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -36,6 +37,11 @@ _ISO, *_OTHER_SPELLINGS = (
         r"(?P<day>\d\d?)(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<year>\d{4})",
     )
 )
+# What programs write, which Python reads five times as fast as the pattern above.
+_USUAL = re.compile(
+    r"\d{4}-\d\d-\d\dT(?:[01]\d|2[0-3]):\d\d:\d\d(?:\.\d{1,9})?(?:Z|\+00:00)", re.ASCII
+)
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 _NUMBER = re.compile(r"[+-]?\d+(?:\.\d+)?(?:[eE][+-]?\d{1,3})?", re.ASCII)
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d[\d:.,]*(?: ?[AP]M)?", re.ASCII | re.IGNORECASE)
 _LONGEST_TIME = 100
@@ -124,6 +130,9 @@ class TimeReader:
     on_dst: str | None = None
 
     def from_text(self, text: str) -> int:
+        if not self.format and _USUAL.fullmatch(text):
+            with suppress(ValueError):
+                return (datetime.fromisoformat(text) - _EPOCH) // _MICROSECOND
         text = text.strip()
         if len(text) > _LONGEST_TIME:
             raise ValueError(f"{quote(text)} is too long to be a time")

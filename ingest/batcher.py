@@ -37,6 +37,19 @@ class _Submission:
     receipt: Receipt | None
     outcome: asyncio.Future[str]
     arrival: float
+    on_end: Callable[[], None] | None
+    has_ended: bool = False
+
+    def end(self, result: str | Exception) -> None:
+        self.has_ended = True
+        if self.on_end:
+            self.on_end()
+        if self.outcome.cancelled():
+            return
+        if isinstance(result, str):
+            self.outcome.set_result(result)
+        else:
+            self.outcome.set_exception(result)
 
 
 def too_many_series(most: int) -> InvalidInputError:
@@ -69,10 +82,19 @@ class Batcher:
         self._worker: asyncio.Task[None] | None = None
         self.on_commit: Callable[[int, float], None] = lambda events, seconds: None
 
-    def submit(self, batch: Batch, answer: str, receipt: Receipt | None) -> asyncio.Future[str]:
-        """Resolves after the commit: to `answer`, or for a repeated key to the first answer."""
+    def submit(
+        self,
+        batch: Batch,
+        answer: str,
+        receipt: Receipt | None,
+        on_end: Callable[[], None] | None = None,
+    ) -> asyncio.Future[str]:
+        """Resolves after the commit: to `answer`, or for a repeated key to the first answer.
+
+        Cancelling it ends only the waiting: the commit goes on, and `on_end` follows it.
+        """
         outcome: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        self._waiting.append(_Submission(batch, answer, receipt, outcome, time.monotonic()))
+        self._waiting.append(_Submission(batch, answer, receipt, outcome, time.monotonic(), on_end))
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._commit_all())
         return outcome
@@ -122,7 +144,7 @@ class Batcher:
                 self._last_failure = str(error)
                 log.warning("A commit failed: %s", error)
             for submission in _undecided(group):
-                submission.outcome.set_exception(error)
+                submission.end(error)
             self._turn_away_the_overdue(str(error))
         except Exception as error:
             undecided = _undecided(group)
@@ -135,7 +157,7 @@ class Batcher:
             log.error("The store refused a batch: %s", error, exc_info=not is_foreseen)
             refusal = StoreError(f"nothing was stored: {error}", code=getattr(error, "code", None))
             for submission in undecided:
-                submission.outcome.set_exception(refusal)
+                submission.end(refusal)
 
     def _turn_away_the_overdue(self, cause: str) -> None:
         """Those who queued behind a commit that hung should not wait out another."""
@@ -144,7 +166,7 @@ class Batcher:
             refusal = UnavailableError(
                 f"an earlier commit failed: {cause}", code="database_unavailable"
             )
-            self._waiting.popleft().outcome.set_exception(refusal)
+            self._waiting.popleft().end(refusal)
 
     async def _series_known_for(self, group: Sequence[_Submission]) -> set[SeriesKey]:
         """Other processes may have added some, so a new one prompts a fresh look now and then."""
@@ -175,7 +197,7 @@ class Batcher:
         known |= new_series
         self._last_failure = ""
         for submission in _undecided(admitted):
-            submission.outcome.set_result(submission.answer)
+            submission.end(submission.answer)
         return True
 
     async def _answer_repeats(self, group: Sequence[_Submission]) -> None:
@@ -188,23 +210,24 @@ class Batcher:
                 try:
                     answer = repeat_answer(first, submission.receipt.fingerprint)
                 except KeyReusedError as error:
-                    submission.outcome.set_exception(error)
+                    submission.end(error)
                 else:
-                    submission.outcome.set_result(answer)
+                    submission.end(answer)
 
     def _admit_series(self, group: Sequence[_Submission], known: set[SeriesKey]) -> set[SeriesKey]:
         admitted: set[SeriesKey] = set()
         for submission in group:
-            if new := submission.batch.series - known - admitted:
+            series = submission.batch.series
+            if not series <= known and (new := series - known - admitted):
                 if len(known) + len(admitted) + len(new) > self._most_series:
-                    submission.outcome.set_exception(too_many_series(self._most_series))
+                    submission.end(too_many_series(self._most_series))
                 else:
                     admitted |= new
         return admitted
 
 
 def _undecided(group: Sequence[_Submission]) -> list[_Submission]:
-    return [submission for submission in group if not submission.outcome.done()]
+    return [submission for submission in group if not submission.has_ended]
 
 
 def shutting_down() -> UnavailableError:

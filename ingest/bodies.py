@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import pyarrow as pa
 
@@ -26,6 +27,7 @@ class Encoding:
     codec: str | None = None
 
 
+@lru_cache(maxsize=64)
 def parse_encoding(content_type: str, content_encoding: str) -> Encoding:
     media_type = content_type.partition(";")[0].strip().lower()
     is_csv = media_type in _CSV_TYPES

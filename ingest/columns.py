@@ -5,6 +5,7 @@ Each function returns None where it is not sure, and the rules for single fields
 
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import chain
 from types import NoneType
 from zoneinfo import ZoneInfo
 
@@ -51,9 +52,14 @@ def _of_array(role: str, array: pa.Array, rules: FieldRules) -> pa.Array | None:
             if (instants := _from_texts(array, rules)) is not None:
                 return _allowed(instants, rules)
     # Each different text is read once.
-    encoded = array.dictionary_encode(null_encoding="encode")
-    read = list(map(getattr(rules, role), encoded.dictionary.to_pylist()))
-    return pa.array(read, SCHEMA.field(role).type).take(encoded.indices)
+    encoded, kind = array.dictionary_encode(null_encoding="encode"), SCHEMA.field(role).type
+    texts = encoded.dictionary.to_pylist()
+    read = list(map(getattr(rules, role), texts))
+    return (
+        array
+        if read == texts and array.type == kind
+        else pa.array(read, kind).take(encoded.indices)
+    )
 
 
 def _names(column: Column, kinds: set[type], rule: Callable[[object], str]) -> pa.Array | None:
@@ -147,7 +153,8 @@ def _values_of_texts(texts: pa.Array) -> pa.Array | None:
 
 
 def _is_finite(numbers: pa.Array) -> bool:
-    return bool(pc.all(pc.is_finite(numbers), min_count=0).as_py())
+    given = numbers.drop_null() if numbers.null_count else numbers
+    return bool(np.isfinite(given.to_numpy()).all())
 
 
 def tags_of_columns(columns: dict[str, Column]) -> pa.Array | None:
@@ -175,9 +182,10 @@ def _tags(column: Column, kinds: set[type]) -> pa.Array | None:
         return pa.nulls(len(column), _TAGS)
     if kinds != {dict}:
         return None
-    sizes = np.fromiter((len(tags) if tags else 0 for tags in column), np.int32, len(column))
-    names = [name for tags in column if tags for name in tags]
-    values = [value for tags in column if tags for value in tags.values()]
+    objects = [tags or {} for tags in column] if None in column else column
+    sizes = np.fromiter(map(len, objects), np.int32, len(objects))
+    names = list(chain.from_iterable(objects))
+    values = list(chain.from_iterable(map(dict.values, objects)))
     if sizes.max() > MOST_TAGS or not all(map(TAG_NAME.fullmatch, set(names))):
         return None
     if set(map(type, values)) - {str}:

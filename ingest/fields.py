@@ -54,10 +54,11 @@ class FieldRules:
         return self._name(given, "host", LONGEST_HOST) or self.mapping.host
 
     def _name(self, given: object, role: str, longest: int) -> str:
+        if type(given) is str:
+            return clean_name(given, longest)
         if given is None:
             return ""
-        is_mapped_number = role in self.mapping.mapped and type(given) in (int, float, Number)
-        if type(given) is not str and not is_mapped_number:
+        if role not in self.mapping.mapped or type(given) not in (int, float, Number):
             raise ValueError(f"is {_kind(given)}; write the name as text, in quotes")
         return clean_name(str(given), longest)
 

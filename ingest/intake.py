@@ -17,6 +17,7 @@ from timebuckets.core.parameters import Parameters
 from timebuckets.ingest.batcher import Batcher, repeat_answer, shutting_down, too_many_series
 from timebuckets.ingest.bodies import Encoding, check_size, read_blocks, unpack
 from timebuckets.ingest.buffer import Buffer, Reservation
+from timebuckets.ingest.formats.json import lone_event
 from timebuckets.ingest.formats.wire import WireFormat
 from timebuckets.ingest.mapping import Mapping, RecordLimits, parse_mapping
 from timebuckets.ingest.validation import Validator
@@ -99,14 +100,7 @@ class Intake:
         except BaseException:
             reservation.release()
             raise
-
-        def finish(done: asyncio.Future[str]) -> None:
-            reservation.release()
-            if not done.cancelled():
-                done.exception()  # marks it as seen, for when nobody waits any more
-
-        outcome.add_done_callback(finish)
-        return await asyncio.shield(outcome)
+        return await outcome
 
     def _begin(self, delivery: Delivery, reservation: Reservation) -> asyncio.Future[str]:
         if self._is_closing:
@@ -115,11 +109,18 @@ class Intake:
             raise bad_parameter("Idempotency-Key", f"must be 1 to {LONGEST_KEY} bytes long")
         check_size(len(delivery.body), self.options.max_request_bytes)
         if delivery.key is None and self._is_quick(delivery):
-            return self.batcher.submit(*self._parse(delivery, reservation))
+            return self.batcher.submit(*self._parse(delivery, reservation), reservation.release)
+
+        def finish(done: asyncio.Task[str]) -> None:
+            reservation.release()
+            self._tasks.discard(done)
+            if not done.cancelled():
+                done.exception()  # marks it as seen, for when nobody waits any more
+
         task = asyncio.create_task(self._parse_and_commit(delivery, reservation))
         self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
+        task.add_done_callback(finish)
+        return asyncio.shield(task)
 
     @staticmethod
     def _is_quick(delivery: Delivery) -> bool:
@@ -162,12 +163,14 @@ class Intake:
     def _parse(self, delivery: Delivery, reservation: Reservation) -> _Parsed:
         arrival = clock.now()
         mapping = _mapping(delivery.parameters, self.options.records)
-        batch, validator = self._validate(delivery, mapping, arrival, reservation)
-        answer = f'{{"accepted":{validator.records - validator.rejected}}}'
-        if mapping.skips_errors:
-            self.on_skipped(validator.rejected)
-            skipped = {"rejected": validator.rejected, "errors": validator.problems}
-            answer = f"{answer[:-1]},{msgspec.json.encode(skipped).decode()[1:]}"
+        is_plain = self._is_quick(delivery) and not (
+            delivery.parameters or delivery.encoding.is_csv
+        )
+        if is_plain and (batch := lone_event(delivery.body, mapping, arrival)) is not None:
+            reservation.grow_to(batch.size + _BYTES_PER_REQUEST)
+            answer = '{"accepted":1}'
+        else:
+            batch, answer = self._validate(delivery, mapping, arrival, reservation)
         if delivery.key is None:
             return batch, answer, None
         expires = arrival + round(self.options.idempotency_seconds * clock.SECOND)
@@ -176,7 +179,7 @@ class Intake:
 
     def _validate(
         self, delivery: Delivery, mapping: Mapping, arrival: int, reservation: Reservation
-    ) -> tuple[Batch, Validator]:
+    ) -> tuple[Batch, str]:
         batch, validator = Batch(), Validator(mapping, arrival)
         if delivery.wire:
             blocks = delivery.wire.read(delivery.body, mapping, arrival)
@@ -187,7 +190,11 @@ class Intake:
             reservation.grow_to(batch.size + _BYTES_PER_REQUEST)
             if len(batch.series) > max(self.options.max_series, 100_000):
                 raise too_many_series(self.options.max_series)
-        return batch, validator
+        answer: dict[str, object] = {"accepted": validator.records - validator.rejected}
+        if mapping.skips_errors:
+            self.on_skipped(validator.rejected)
+            answer |= {"rejected": validator.rejected, "errors": validator.problems}
+        return batch, msgspec.json.encode(answer).decode()
 
     async def read_chunk(self, body: bytes, reservation: Reservation) -> Batch:
         """The events of an import chunk that has come over HTTP."""
@@ -213,7 +220,7 @@ class Intake:
         answer = msgspec.json.encode(ImportProgress(records, len(events))).decode()
         key = _chunk_key(import_id, start)
         outcome = self.batcher.submit(events, answer, Receipt(key, key, answer, None))
-        return msgspec.json.decode(await asyncio.shield(outcome), type=ImportProgress)
+        return msgspec.json.decode(await outcome, type=ImportProgress)
 
     async def close(self) -> None:
         """Commit all that has been taken in, and take no more."""

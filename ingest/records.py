@@ -14,6 +14,8 @@ from timebuckets.ingest.mapping import ROLES, Mapping
 # Small enough that no step on a block keeps other threads from the interpreter for long.
 BLOCK_BYTES = 256 * 1024
 LONGEST_RECORD = 2**20
+# Below this, setting up Arrow arrays costs more than checking each field.
+FEWEST_FOR_COLUMNS = 32
 
 _USUAL_TIME_FIELDS = ("timestamp", "@timestamp", "ts", "date", "datetime")
 

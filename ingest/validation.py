@@ -14,13 +14,9 @@ from timebuckets.core.events import SCHEMA, Batch, Row
 from timebuckets.ingest import columns
 from timebuckets.ingest.fields import FieldRules
 from timebuckets.ingest.mapping import ROLES, Mapping
-from timebuckets.ingest.records import Block, Column, as_list, unreadable
+from timebuckets.ingest.records import FEWEST_FOR_COLUMNS, Block, Column, as_list, unreadable
 
 MOST_PROBLEMS = 100
-# Below this, setting up Arrow arrays costs more than checking each field.
-_FEWEST_FOR_COLUMNS = 32
-_BYTES_PER_ROW = 400
-_BYTES_PER_TAG = 200
 _TIME_OF_DAY = re.compile(r" *[0-9]{1,2}:[0-9]{2}")
 _DECIMAL_MARKS = {
     ",": re.compile(r"^ *[+-]?[0-9]+,(?![0-9]{3} *$)[0-9]+ *$", re.MULTILINE),
@@ -50,7 +46,7 @@ class Validator:
             given["tags"] = _with_tag_columns(given["tags"], block, rules)
         if rules.reads_text_values and "value" in block.columns:
             self._check_decimal_marks(given["value"])
-        if block.size < _FEWEST_FOR_COLUMNS:
+        if block.size < FEWEST_FOR_COLUMNS:
             batch = self._as_rows(given, block, rules)
         else:
             batch = self._as_table(given, block, rules)
@@ -86,11 +82,7 @@ class Validator:
         rows: list[Row] = list(zip(*checked, strict=True))
         if block.faults:
             rows = [row for position, row in enumerate(rows) if position not in block.faults]
-        tag_bytes = sum(
-            _BYTES_PER_TAG + len(text) for row in rows if row[4] for text in row[4].values()
-        )
-        series = {(row[1], row[0]) for row in rows}
-        return Batch([], rows, series, len(rows) * _BYTES_PER_ROW + tag_bytes)
+        return Batch.from_rows(rows)
 
     def _as_table(self, given: dict[str, Column], block: Block, rules: FieldRules) -> Batch:
         arrays = []
@@ -144,7 +136,7 @@ def _with_dates(times: Column, dates: Column, rules: FieldRules) -> Column:
 
 
 def _with_tag_columns(column: Column, block: Block, rules: FieldRules) -> Column:
-    if "tags" not in block.columns and block.size >= _FEWEST_FOR_COLUMNS:
+    if "tags" not in block.columns and block.size >= FEWEST_FOR_COLUMNS:
         whole: Column | None = columns.tags_of_columns(block.tag_columns)
         if whole is not None:
             return whole

@@ -13,12 +13,17 @@ from json import JSONDecoder
 from typing import IO, Any
 
 import msgspec
+import numpy as np
+import pyarrow as pa
 from msgspec.json import Decoder
 
+from timebuckets.core.events import SCHEMA, Batch
+from timebuckets.ingest.fields import FieldRules
 from timebuckets.ingest.formats.nesting import is_deeper, too_deep
 from timebuckets.ingest.mapping import Mapping
 from timebuckets.ingest.records import (
     BLOCK_BYTES,
+    FEWEST_FOR_COLUMNS,
     LONGEST_RECORD,
     Block,
     Column,
@@ -47,9 +52,20 @@ _RECORDS_LOOKED_AT = 1000
 _NOT_SPACE = re.compile(rb"\S")
 _INDENTED = re.compile(rb'\s*+\{[ \t\r]*\n\s*+"')
 _BETWEEN_OBJECTS = re.compile(rb"\}\s*+,(?=\s*+\{)")
+_BETWEEN_LINES = re.compile(rb"\}\r?\n\{")
 _STRUCTURE = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[][{},]', re.DOTALL)
 
 LineFinder = Callable[[int], int | None]
+
+
+def lone_event(body: bytes, mapping: Mapping, arrival: int) -> Batch | None:
+    """The commonest request, spared the cost of blocks. None for any other, or a faulty one."""
+    try:
+        given, rules = _EVENT.decode(body), FieldRules(mapping, arrival, is_text=False)
+        event, host, time = rules.event(given.event), rules.host(given.host), rules.time(given.time)
+        return Batch.from_rows([(event, host, time, given.value, rules.tags(given.tags))])
+    except (ValueError, *_UNDECODABLE):
+        return None
 
 
 def read_body(body: bytes, mapping: Mapping) -> Iterator[Block]:
@@ -59,7 +75,7 @@ def read_body(body: bytes, mapping: Mapping) -> Iterator[Block]:
         raise unreadable(None, 'the body is empty; send an event such as {"event": "Received"}')
     if first[0] == b"[":
         return _read_array(body, first.end(), mapping)
-    if len(body) <= LONGEST_RECORD:
+    if len(body) <= LONGEST_RECORD and not _BETWEEN_LINES.search(body):
         line = body.count(b"\n", 0, first.start()) + 1
         block = _decode(body, _as_one, _EVENT, mapping, lambda _: line)
         if block:
@@ -78,7 +94,7 @@ def read_lines(stream: IO[bytes], mapping: Mapping) -> Iterator[Block]:
             # Line by line, the objects inside it would pass for events.
             message = "this is not one valid JSON object; for several, put each on one line (jq -c)"
             raise unreadable(1, message)
-        lines = text.count(b"\n") + (not text.endswith(b"\n"))
+        lines = int(np.count_nonzero(np.frombuffer(text, np.uint8)[:-1] == ord("\n"))) + 1
         yield _block_of_lines(text, range(line, line + lines), mapping)
         line += lines
 
@@ -225,6 +241,9 @@ def _block_of_events(events: list[_Event], line_of: LineFinder) -> Block:
         "value": [each.value for each in events],
         "tags": [each.tags for each in events],
     }
+    if len(events) >= FEWEST_FOR_COLUMNS:  # the decoder has checked these types
+        for role in ("event", "host", "value"):
+            columns[role] = pa.array(columns[role], SCHEMA.field(role).type)
     return Block(len(events), columns, line_of)
 
 

@@ -19,7 +19,11 @@ SELECT count(*) FROM SummaryWatermark;
 
 -- name: insert_events
 INSERT INTO TimedEvent (Event, Host, DateTime, Value, Tags, Batch)
-SELECT event, host, time, value, tags, {batch} FROM given {order};
+SELECT event, host, time, value, tags, {batch} FROM given {ending};
+
+-- name: on_one_thread
+-- Adds no row, but rules out the parallel insert, which copies and checks a small batch twice.
+UNION ALL SELECT NULL, NULL, NULL, NULL, NULL, NULL WHERE random() > 1
 
 -- name: insert_receipts
 INSERT INTO Receipt SELECT * FROM given;

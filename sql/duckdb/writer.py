@@ -78,8 +78,9 @@ def _is_worth_sorting(events: pa.Table) -> bool:
 
 
 def _insert(cursor: Cursor, number: int, events: pa.Table, receipts: Sequence[Receipt]) -> None:
-    order = "ORDER BY time" if _is_worth_sorting(events) else ""
-    insert_events = STATEMENTS["insert_events"].format(batch=number, order=order)
+    ending = STATEMENTS["on_one_thread"] if len(events) < _ROW_GROUP else ""
+    ending += "\nORDER BY time" if _is_worth_sorting(events) else ""
+    insert_events = STATEMENTS["insert_events"].format(batch=number, ending=ending)
     if not receipts:
         run_with_table(cursor, insert_events, events).fetchall()
         return
