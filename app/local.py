@@ -17,8 +17,9 @@ from timebuckets.core.errors import TimebucketsError, TimedOutError
 from timebuckets.core.events import Batch, SeriesKey
 from timebuckets.core.parameters import Pairs
 from timebuckets.core.resources import Reply, Request
-from timebuckets.ingest.intake import Delivery, Intake, IntakeOptions
+from timebuckets.ingest.intake import Intake
 from timebuckets.ingest.mapping import RecordLimits
+from timebuckets.ingest.parsing import Delivery, IntakeOptions
 from timebuckets.reports.destinations import DeliveryOptions
 from timebuckets.settings import Settings
 from timebuckets.sql.control.database import Database

@@ -48,7 +48,7 @@ class Metrics:
             commits.observe(seconds)
 
         backend.intake.batcher.on_commit = on_commit
-        backend.intake.on_skipped = skipped.inc
+        backend.intake.parser.on_skipped = skipped.inc
         backend.intake.on_not_kept = lambda label, fields: not_kept.labels(label).inc(fields)
         backend.queries.on_query = queries.observe
 

@@ -74,6 +74,18 @@ def check_tag_value(text: str) -> None:
         raise ValueError(f"{quote(text)} has a NUL character; remove it")
 
 
+def series_of(hosts: pa.Array, events: pa.Array) -> set[SeriesKey]:
+    hosts, events = hosts.dictionary_encode(), events.dictionary_encode()
+    host_names, event_names = hosts.dictionary.to_pylist(), events.dictionary.to_pylist()
+    kinds = len(event_names)
+    pairs = hosts.indices.to_numpy().astype(np.int64) * kinds + events.indices.to_numpy()
+    if len(host_names) * kinds > 4 * len(pairs):
+        pairs = np.unique(pairs)
+    else:
+        pairs = np.flatnonzero(np.bincount(pairs))
+    return {(host_names[pair // kinds], event_names[pair % kinds]) for pair in pairs.tolist()}
+
+
 @dataclass(slots=True)
 class Batch:
     """Valid events. A few stay plain rows, since an Arrow table costs more than they do."""
@@ -103,13 +115,7 @@ class Batch:
 
     @classmethod
     def from_table(cls, table: pa.Table) -> "Batch":
-        hosts, events = (table[n].combine_chunks().dictionary_encode() for n in ("host", "event"))
-        host_names, event_names = hosts.dictionary.to_pylist(), events.dictionary.to_pylist()
-        kinds = len(event_names)
-        pairs = hosts.indices.to_numpy().astype(np.int64) * kinds + events.indices.to_numpy()
-        series = {
-            (host_names[pair // kinds], event_names[pair % kinds]) for pair in set(pairs.tolist())
-        }
+        series = series_of(table["host"].combine_chunks(), table["event"].combine_chunks())
         return cls(tables=[table], series=series, size=table.nbytes)
 
     @classmethod

@@ -23,9 +23,6 @@ from timebuckets.sql.store import EventStore, KeyTakenError, Receipt
 log = logging.getLogger(__name__)
 
 _GROUP_BYTES = 32 * 2**20
-# A commit costs as much as parsing a thousand events, so one waits this long for bodies that are
-# queueing to be parsed. The time goes to parsing them.
-_GATHER_SECONDS = 0.02
 _SERIES_LOOK_SECONDS = 10
 _LONGEST_WAIT_SECONDS = 5
 
@@ -71,9 +68,8 @@ def repeat_answer(first: Receipt, fingerprint: bytes) -> str:
 
 
 class Batcher:
-    def __init__(self, store: EventStore, most_series: int, is_busy: Callable[[], bool]) -> None:
+    def __init__(self, store: EventStore, most_series: int) -> None:
         self._store = store
-        self._is_busy = is_busy
         self._most_series = most_series
         self._known_series: set[SeriesKey] | None = None
         self._next_look = 0.0
@@ -104,6 +100,9 @@ class Batcher:
         if not known.issuperset(series) and len(known.union(series)) > self._most_series:
             raise too_many_series(self._most_series)
 
+    def are_known(self, series: set[SeriesKey]) -> bool:
+        return series <= (self._known_series or set())
+
     def look_again_at_series(self) -> None:
         self._next_look = 0
 
@@ -113,8 +112,6 @@ class Batcher:
 
     async def _commit_all(self) -> None:
         while self._waiting:
-            if self._is_busy():
-                await asyncio.sleep(_GATHER_SECONDS)
             await self._commit_or_fail(self._take_group())
 
     def _take_group(self) -> list[_Submission]:

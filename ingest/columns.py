@@ -3,7 +3,7 @@
 Each function returns None where it is not sure, and the rules for single fields then decide.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from itertools import chain
 from types import NoneType
@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from timebuckets.core.clock import wall_offsets
-from timebuckets.core.events import LONGEST_TAG_VALUE, MOST_TAGS, SCHEMA, TAG_NAME
+from timebuckets.core.events import LONGEST_TAG_VALUE, MOST_TAGS, SCHEMA, TAG_NAME, SeriesKey
 from timebuckets.core.times import GUESSABLE, NANOSECONDS_IN, guess_unit
 from timebuckets.ingest.fields import NO_VALUE, FieldRules, tag_text
 from timebuckets.ingest.records import Column, Number
@@ -43,6 +43,9 @@ def _of_array(role: str, array: pa.Array, rules: FieldRules) -> pa.Array | None:
     if array.type in (_TAGS, pa.float64()):
         is_valid = role == "tags" if array.type == _TAGS else role == "value" and _is_finite(array)
         return array if is_valid else None
+    if role == "time" and array.type == pa.int64() and not rules.mapping.times.format:
+        instants = None if array.null_count else _from_numbers(array, rules)
+        return None if instants is None else _allowed(instants, rules)
     if role == "value":
         return _values_of_texts(array) if rules.reads_text_values else None
     if role == "tags":
@@ -60,6 +63,18 @@ def _of_array(role: str, array: pa.Array, rules: FieldRules) -> pa.Array | None:
         if read == texts and array.type == kind
         else pa.array(read, kind).take(encoded.indices)
     )
+
+
+def is_full_of_texts(column: Column) -> bool:
+    return isinstance(column, pa.Array) and column.type == pa.string() and not column.null_count
+
+
+def are_clean(series: Collection[SeriesKey], rules: FieldRules) -> bool:
+    hosts, events = map(set, zip(*series, strict=True))
+    try:
+        return all(rules.host(n) == n for n in hosts) and all(rules.event(n) == n for n in events)
+    except ValueError:
+        return False
 
 
 def _names(column: Column, kinds: set[type], rule: Callable[[object], str]) -> pa.Array | None:
@@ -163,8 +178,9 @@ def tags_of_columns(columns: dict[str, Column]) -> pa.Array | None:
     if not is_text or len(arrays) > MOST_TAGS:
         return None
     values = pa.concat_arrays(arrays)
-    is_short = (pc.max(pc.binary_length(values)).as_py() or 0) <= LONGEST_TAG_VALUE
-    if not is_short or pc.any(pc.match_substring(values, "\x00")).as_py():
+    _, offsets, content = values.buffers()
+    ends = np.frombuffer(offsets, np.int32)[: len(values) + 1]
+    if np.diff(ends).max() > LONGEST_TAG_VALUE or b"\0" in content.to_pybytes()[: ends[-1]]:
         return None
     is_given = values.is_valid().to_numpy(zero_copy_only=False).reshape(len(arrays), -1).T
     rows, tags = is_given.nonzero()

@@ -5,8 +5,9 @@ from aiohttp import web
 from timebuckets.ingest.bodies import Encoding, check_size, parse_encoding
 from timebuckets.ingest.buffer import Reservation
 from timebuckets.ingest.formats.wire import WireFormat
-from timebuckets.ingest.intake import Delivery, Intake
+from timebuckets.ingest.intake import Intake
 from timebuckets.ingest.mapping import PARAMETERS
+from timebuckets.ingest.parsing import Delivery
 from timebuckets.web.bodies import check_fixed_size, read_body
 from timebuckets.web.replies import JSON_HEADERS
 from timebuckets.web.routes import Route

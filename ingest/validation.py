@@ -1,6 +1,7 @@
 """Turning blocks of records into batches of valid events, and keeping count of the rest."""
 
 import re
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 
 from timebuckets.core.clock import Integers
 from timebuckets.core.errors import InvalidInputError, Problem, quote
-from timebuckets.core.events import SCHEMA, Batch, Row
+from timebuckets.core.events import SCHEMA, Batch, Row, series_of
 from timebuckets.ingest import columns
 from timebuckets.ingest.fields import FieldRules
 from timebuckets.ingest.mapping import ROLES, Mapping
@@ -38,8 +39,7 @@ class Validator:
     def check(self, block: Block) -> Batch:
         """The block's good events. Afterwards, `block.faults` holds all of the others."""
         rules = FieldRules(block.mapping or self._mapping, self._arrival, is_text=block.is_text)
-        nothing = [None] * block.size
-        given = {role: block.columns.get(role, nothing) for role in ROLES}
+        given = {role: block.columns.get(role, _nothing(block.size)) for role in ROLES}
         if "date" in block.columns:
             given["time"] = _with_dates(given["time"], block.columns["date"], rules)
         if block.tag_columns:
@@ -85,14 +85,24 @@ class Validator:
         return Batch.from_rows(rows)
 
     def _as_table(self, given: dict[str, Column], block: Block, rules: FieldRules) -> Batch:
-        arrays = []
-        for field in SCHEMA:
-            array = columns.convert(field.name, given[field.name], rules)
+        def converted(role: str) -> pa.Array:
+            kind = SCHEMA.field(role).type
+            if role in ("value", "tags") and given[role] is _nothing(block.size):
+                return pa.nulls(block.size, kind)
+            array = columns.convert(role, given[role], rules)
             if array is None:
-                checked = self._check_each(field.name, given[field.name], block, rules)
-                array = pa.array(checked, field.type)
-            arrays.append(array)
-        table = pa.Table.from_arrays(arrays, schema=SCHEMA)
+                return pa.array(self._check_each(role, given[role], block, rules), kind)
+            return array
+
+        names = [given["event"], given["host"]]
+        if not block.faults and all(map(columns.is_full_of_texts, names)):
+            # Names seldom need cleaning, and listing the series shows whether these do.
+            series = series_of(given["host"], given["event"])
+            if columns.are_clean(series, rules):
+                table = pa.table([*names, *map(converted, SCHEMA.names[2:])], schema=SCHEMA)
+                if not block.faults:
+                    return Batch([table], [], series, table.nbytes)
+        table = pa.table(list(map(converted, SCHEMA.names)), schema=SCHEMA)
         if block.faults:
             table = table.take(pa.array(good_positions(block), pa.int32()))
         return Batch.from_table(table)
@@ -118,6 +128,11 @@ class Validator:
             raise InvalidInputError(
                 f"{self.problems[0]}{others}", code="invalid_event", errors=self.problems
             )
+
+
+@lru_cache(maxsize=4)
+def _nothing(size: int) -> Column:
+    return (None,) * size
 
 
 def good_positions(block: Block) -> Integers:

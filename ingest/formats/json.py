@@ -19,6 +19,7 @@ from msgspec.json import Decoder
 
 from timebuckets.core.events import SCHEMA, Batch
 from timebuckets.ingest.fields import FieldRules
+from timebuckets.ingest.formats import uniform_json
 from timebuckets.ingest.formats.nesting import is_deeper, too_deep
 from timebuckets.ingest.mapping import Mapping
 from timebuckets.ingest.records import (
@@ -100,7 +101,9 @@ def read_lines(stream: IO[bytes], mapping: Mapping) -> Iterator[Block]:
 
 
 def _block_of_lines(text: bytes, numbers: range, mapping: Mapping) -> Block:
-    block = _decode(text, Decoder.decode_lines, _EVENT, mapping, numbers.__getitem__)
+    is_ours = not mapping.is_foreign and text.startswith(b"{")
+    block = uniform_json.read_block(text, numbers.__getitem__) if is_ours else None
+    block = block or _decode(text, Decoder.decode_lines, _EVENT, mapping, numbers.__getitem__)
     if block and block.size == len(numbers):
         return block
     lines = zip(numbers, text.split(b"\n"), strict=False)
@@ -165,7 +168,8 @@ def _next_array_block(
         text, following = b"[" + body[start : cut.start()] + b"}]", cut.end()
     else:
         text, following = b"", None
-    if guessed := _decode(text, Decoder.decode, _EVENTS, mapping, line_of):
+    guessed = None if mapping.is_foreign else uniform_json.read_block(text, line_of)
+    if guessed := guessed or _decode(text, Decoder.decode, _EVENTS, mapping, line_of):
         size = guessed.size
         return guessed, following
     elements = []
