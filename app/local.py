@@ -67,8 +67,9 @@ class LocalBackend:
         cls, settings: Settings, access: Access, table: TableMapping | None = None
     ) -> "LocalBackend":
         options = StoreOptions(
-            settings.summaries, settings.database_memory, table, settings.max_queries
-        )
+            settings.summaries, settings.database_memory, table, settings.max_queries,
+            settings.summary_tags,
+        )  # fmt: skip
         store = await open_store(settings.db, access, options)
         return cls(store, settings, is_in_place=table is not None)
 

@@ -78,6 +78,17 @@ def _split_at_commas(given: object) -> object:
     return given.replace(",", " ").split() if isinstance(given, str) else given
 
 
+def _read_tags(given: object) -> object:
+    from timebuckets.core.events import check_tag_name  # it loads Arrow
+
+    names = _split_at_commas(given)
+    if names in (None, ["auto"]):
+        return None
+    for name in names if isinstance(names, list) else ():
+        check_tag_name(str(name))
+    return () if names == ["none"] else names
+
+
 Origin = Annotated[str, AfterValidator(_check_origin)]
 Network = Annotated[str, AfterValidator(_check_network)]
 
@@ -118,6 +129,7 @@ class Settings(BaseSettings):
     idempotency_window: Seconds = 24 * 3600
     database_memory: Annotated[ByteSize, Field(ge=64 * 2**20)] = ByteSize(512 * 2**20)
     summaries: bool | None = None
+    summary_tags: Annotated[tuple[str, ...] | None, NoDecode, BeforeValidator(_read_tags)] = None
     smtp: Annotated[str, AfterValidator(_check_smtp)] | None = Field(None, repr=False)
     mail_from: str = Field("timebuckets@localhost", pattern=r"^[A-Za-z0-9._+-]+@[A-Za-z0-9.-]+$")
     webhooks: dict[str, Annotated[str, Field(pattern=r"^https?://[^\s/]\S*$")]] = Field(

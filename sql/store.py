@@ -50,6 +50,7 @@ class StoreOptions:
     memory_bytes: int = 512 * 2**20
     table: TableMapping | None = None  # read this in place of TimedEvent
     queries: int = 4  # how many may run at once
+    summary_tags: tuple[str, ...] | None = None  # None: as suits the store
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """What is particular to the embedded store."""
 
 import asyncio
+import secrets
 import sys
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -160,7 +161,7 @@ def test_a_full_disk_refuses_writes_and_loses_nothing(start_service, database):
     service = start_service()
     unlimited = resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE)
     resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (2**20, unlimited[1]))
-    events = [{"event": "e", "value": n} for n in range(5000)]
+    events = [{"event": "e", "tags": {"id": secrets.token_hex()}} for _ in range(5000)]
     statuses = [service.post(events) for _ in range(12)]
     assert set(statuses) == {200, 503}
     resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, unlimited)

@@ -10,9 +10,10 @@ import pyarrow as pa
 from timebuckets.core import events
 from timebuckets.core.phases import phase
 from timebuckets.sql import expiry
-from timebuckets.sql.duckdb import summaries
+from timebuckets.sql.duckdb import summaries, tag_summaries
 from timebuckets.sql.duckdb.expressions import Bindings, piece_condition, time_literal
 from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, run_with_table, scalar, transaction
+from timebuckets.sql.duckdb.tiers import Tiers
 from timebuckets.sql.duckdb.writer import insert_receipts
 from timebuckets.sql.expiry import EXPIRED
 from timebuckets.sql.plan import SLOT_ORIGIN, Piece
@@ -40,9 +41,10 @@ def expire(before: int, cursor: Cursor) -> int:
         )
         if not count:
             cursor.execute(_SQL["forget_tags"].format(before=horizon))
+            tag_summaries.forget_expired(cursor, before)
             return 0
         with phase("retention"):
-            quarters = summaries.quarters_of("Chosen", "true")
+            quarters = Tiers(watermark).quarters_of("Chosen", "true")
             cursor.execute(_SQL["keep_totals"].format(quarters=quarters))
             cursor.execute(_SQL["delete_chosen"].format(**old))
     return count
@@ -77,14 +79,13 @@ def scan(selection: Selection, cursor: Cursor, *, expired: bool) -> Page:
     place = f"Slot::BIGINT * {EXPIRED.width} + {SLOT_ORIGIN}" if tier else "epoch_us(DateTime)"
     columns = "*" if tier else "Event, Host, DateTime, Value, Tags"
     fields = {"table": tier.table if tier else "TimedEvent", "order": order}
-    with transaction(cursor):
-        where, parameters = _matching(selection, Piece(tier, selection.start, selection.end))
-        find_end = _SQL["page_end"].format(place=place, condition=where, most=PAGE_ROWS, **fields)
-        [(last, count)] = cursor.execute(find_end, parameters).fetchall()
-        reached = selection.end if count < PAGE_ROWS else last + (tier.width if tier else 1)
-        where, parameters = _matching(selection, Piece(tier, selection.start, reached))
-        read = _SQL["page"].format(columns=columns, condition=where, **fields)
-        rows = cursor.sql(read, params=parameters or None).to_arrow_table()
+    where, parameters = _matching(selection, Piece(tier, selection.start, selection.end))
+    find_end = _SQL["page_end"].format(place=place, condition=where, most=PAGE_ROWS, **fields)
+    [(last, count)] = cursor.execute(find_end, parameters).fetchall()
+    reached = selection.end if count < PAGE_ROWS else last + (tier.width if tier else 1)
+    where, parameters = _matching(selection, Piece(tier, selection.start, reached))
+    read = _SQL["page"].format(columns=columns, condition=where, **fields)
+    rows = cursor.sql(read, params=parameters or None).to_arrow_table()
     schema = expiry.SCHEMA if tier else events.SCHEMA
     return Page(rows.rename_columns(schema.names).cast(schema), reached)
 
@@ -100,7 +101,7 @@ def backup(path: Path, cursor: Cursor) -> None:
     names = {
         "alias": f"backup_{secrets.token_hex(8)}",
         "path": str(path).replace("'", "''"),
-        "source": scalar(cursor, _SQL["database_name"]).replace('"', '""'),
+        "source": scalar(cursor, STATEMENTS["database_name"]).replace('"', '""'),
     }
     try:
         cursor.execute(_SQL["attach_backup"].format(**names))

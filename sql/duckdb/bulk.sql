@@ -23,9 +23,6 @@ FROM (SELECT {place} AS Place FROM {table} WHERE {condition} ORDER BY {order} LI
 -- name: page
 SELECT {columns} FROM {table} WHERE {condition} ORDER BY {order};
 
--- name: database_name
-SELECT current_database();
-
 -- name: attach_backup
 ATTACH 'duckdb:{path}' AS {alias} (READ_WRITE);
 

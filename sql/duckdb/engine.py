@@ -64,13 +64,14 @@ class _Job:
 
 
 class Engine:
-    """Writes, upkeep and reads each have their own threads, so none waits for another."""
+    """Writes, moves, upkeep and reads each have their own threads, so none waits for another."""
 
     def __init__(self, connection: Cursor, reconnect: Callable[[], Cursor], queries: int) -> None:
         self._connection: Cursor | None = connection
         self._reconnect = reconnect
         self._lock = threading.Lock()
         self._writer = ThreadPoolExecutor(1, "duckdb-write")
+        self._mover = ThreadPoolExecutor(1, "duckdb-move")
         self._upkeep = ThreadPoolExecutor(1, "duckdb-upkeep")
         self._readers = ThreadPoolExecutor(queries + _OTHER_READERS, "duckdb-read")
 
@@ -111,9 +112,15 @@ class Engine:
 
         return await self.write(run)
 
+    async def move(self, work: Callable[[Cursor], T]) -> T:
+        return await self._change(self._mover, work)
+
     async def upkeep(self, work: Callable[[Cursor], T]) -> T:
+        return await self._change(self._upkeep, work)
+
+    async def _change(self, thread: ThreadPoolExecutor, work: Callable[[Cursor], T]) -> T:
         try:
-            return await self._run_cancellable(self._upkeep, work)
+            return await self._run_cancellable(thread, work)
         except OUTAGES as error:
             raise unavailable(error) from error
 
@@ -154,7 +161,7 @@ class Engine:
         await asyncio.to_thread(self._close)
 
     def _close(self) -> None:
-        for threads in (self._readers, self._upkeep, self._writer):
+        for threads in (self._readers, self._upkeep, self._mover, self._writer):
             threads.shutdown()
         if self._connection is not None:
             self._discard(self._connection)

@@ -15,23 +15,24 @@ class Bindings:
 
     def __init__(self) -> None:
         self.values: dict[str, str] = {}
+        self._names: dict[str, str] = {}
 
     def bind(self, text: str) -> str:
-        name = f"p{len(self.values)}"
+        name = self._names.setdefault(text, f"p{len(self._names)}")
         self.values[name] = text
         return f"${name}"
 
-    def label(self, label: str) -> str:
+    def label(self, label: str, *, in_tier: bool = False) -> str:
         tag = tag_of(label)
         if tag is None:
             return {"host": "Host", "event": "Event"}[label]
-        return f"Tags[{self.bind(tag)}]"
+        return "TagValue" if in_tier else f"Tags[{self.bind(tag)}]"
 
-    def condition(self, filters: Sequence[Filter]) -> str:
-        return " AND ".join(f"({self._any_of(each)})" for each in filters) or "true"
+    def condition(self, filters: Sequence[Filter], *, in_tier: bool = False) -> str:
+        tests = (self._any_of(each, self.label(each.label, in_tier=in_tier)) for each in filters)
+        return " AND ".join(f"({test})" for test in tests) or "true"
 
-    def _any_of(self, wanted: Filter) -> str:
-        column = self.label(wanted.label)
+    def _any_of(self, wanted: Filter, column: str) -> str:
         names = [self.bind(parts[0]) for parts in wanted.patterns if len(parts) == 1]
         tests = [f"{column} IN ({', '.join(names)})"] if names else []
         for parts in wanted.patterns:

@@ -1,4 +1,4 @@
-"""Answering queries. Each reads the watermark, the summaries and the events in one snapshot."""
+"""Answering queries. Each runs in one snapshot of the watermark, the summaries and the events."""
 
 from collections.abc import Iterable, Sequence
 
@@ -15,7 +15,8 @@ from timebuckets.sql.duckdb.expressions import (
     piece_condition,
     time_literal,
 )
-from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, scalar, transaction
+from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, scalar
+from timebuckets.sql.duckdb.tiers import Tiers, tag_tiers
 from timebuckets.sql.plan import Piece, plan
 from timebuckets.sql.store import (
     Aggregation,
@@ -66,39 +67,37 @@ class Reader:
         return int(scalar(cursor, STATEMENTS["watermark"])) if self._use_summaries else 0
 
     def aggregate(self, request: Aggregation, cursor: Cursor) -> tuple[list[Series], Cells]:
-        needs_tags = _names_a_tag([*request.by, *(each.label for each in request.filters)])
-        with transaction(cursor):
-            [(watermark, pairs, has_expired)] = cursor.execute(
-                STATEMENTS["summary_state"]
-            ).fetchall()
-            if needs_tags or not self._use_summaries:
-                watermark = pairs = 0
-            reads_expired = has_expired and _can_use_expired(cursor, request)
-            aggregator = _Aggregator(cursor, request, watermark, reads_expired=reads_expired)
-            is_small = 0 < pairs * request.grid.size <= _MOST_CELLS_IN_ONE_PASS
-            if is_small and request.stat.quantile is None and (answer := aggregator.in_one_pass()):
-                return answer
-            kept, has_rest = aggregator.choose_series()
-            return totals.as_series(request, kept, has_rest), aggregator.measure(kept)
+        labels = [*request.by, *(each.label for each in request.filters)]
+        tags = {tag for label in labels if (tag := tag_of(label)) is not None}
+        state = cursor.execute(STATEMENTS["summary_state"]).fetchall()
+        [(watermark, pairs, has_expired)] = state
+        tiers = Tiers(watermark if self._use_summaries and not tags else 0)
+        if tags and self._use_summaries:
+            tiers = next((each for each in tag_tiers(cursor) if {each.tag} == tags), tiers)
+        reads_expired = has_expired and _can_use_expired(cursor, request)
+        aggregator = _Aggregator(cursor, request, tiers, reads_expired=reads_expired)
+        is_small = tiers.watermark and 0 < pairs * request.grid.size <= _MOST_CELLS_IN_ONE_PASS
+        if is_small and request.stat.quantile is None and (answer := aggregator.in_one_pass()):
+            return answer
+        kept, has_rest = aggregator.choose_series()
+        return totals.as_series(request, kept, has_rest), aggregator.measure(kept)
 
     def extent(self, filters: Sequence[Filter], cursor: Cursor) -> tuple[int, int] | None:
         bindings = Bindings()
         condition = bindings.condition(filters)
         expired = None
-        with transaction(cursor):
-            if _names_a_tag(each.label for each in filters):
-                expired = _expired_extent(cursor, "true", filters)
-                statement = STATEMENTS["event_extent"].format(condition=condition)
-            else:
-                spans = STATEMENTS["series_spans"].format(watermark=self._watermark(cursor))
-                statement = STATEMENTS["series_extent"].format(spans=spans, condition=condition)
-            [(first, last)] = cursor.execute(statement, bindings.values).fetchall()
+        if _names_a_tag(each.label for each in filters):
+            expired = _expired_extent(cursor, "true", filters)
+            statement = STATEMENTS["event_extent"].format(condition=condition)
+        else:
+            spans = STATEMENTS["series_spans"].format(watermark=self._watermark(cursor))
+            statement = STATEMENTS["series_extent"].format(spans=spans, condition=condition)
+        [(first, last)] = cursor.execute(statement, bindings.values).fetchall()
         return expiry.joined(None if first is None else (first, last), expired)
 
     def series_keys(self, cursor: Cursor) -> set[SeriesKey]:
-        with transaction(cursor):
-            spans = STATEMENTS["series_spans"].format(watermark=self._watermark(cursor))
-            return set(cursor.execute(STATEMENTS["series_keys"].format(spans=spans)).fetchall())
+        spans = STATEMENTS["series_spans"].format(watermark=self._watermark(cursor))
+        return set(cursor.execute(STATEMENTS["series_keys"].format(spans=spans)).fetchall())
 
     def catalog(self, most: int, cursor: Cursor) -> Catalog:
         def sightings(name: str, source: str) -> list[Sighting]:
@@ -106,30 +105,24 @@ class Reader:
             statement = STATEMENTS["sightings"].format(name=name, spans=spans, most=most)
             return [Sighting(*row) for row in cursor.execute(statement).fetchall()]
 
-        with transaction(cursor):
-            watermark = self._watermark(cursor)
-            return Catalog(
-                hosts=sightings("Host", "series_spans"),
-                events=sightings("Event", "series_spans"),
-                tags=sightings("Tag", "tag_spans"),
-            )
+        watermark = self._watermark(cursor)
+        return Catalog(
+            hosts=sightings("Host", "series_spans"),
+            events=sightings("Event", "series_spans"),
+            tags=sightings("Tag", "tag_spans"),
+        )
 
 
 class _Aggregator:
     def __init__(
-        self, cursor: Cursor, request: Aggregation, watermark: int, *, reads_expired: bool
+        self, cursor: Cursor, request: Aggregation, tiers: Tiers, *, reads_expired: bool
     ) -> None:
         self._reads_expired = reads_expired
         self._cursor = cursor
         self._request = request
-        self._watermark = watermark
+        self._tiers = tiers
         self._bindings = Bindings()
         self._names = totals.label_columns(request)
-        self._labels = [
-            f"{self._bindings.label(label)} AS {name}"
-            for label, name in zip(request.by, self._names, strict=True)
-        ]
-        self._condition = self._bindings.condition(request.filters)
 
     def in_one_pass(self) -> tuple[list[Series], Cells] | None:
         """None if events that are not yet summarized have brought too many new series."""
@@ -185,7 +178,7 @@ class _Aggregator:
 
     def _totals(self, grid: Grid, needed: Sequence[str]) -> str:
         start, end = self._request.start, self._request.end
-        pieces = plan(grid, start, end) if self._watermark else [Piece(None, start, end)]
+        pieces = plan(grid, start, end) if self._tiers.watermark else [Piece(None, start, end)]
         if self._reads_expired:  # the tiers have them already
             unsummed = [p for p in pieces if not (p.tier or p.unsummarized_only)]
             pieces += [Piece(expiry.EXPIRED, piece.start, piece.end) for piece in unsummed]
@@ -198,9 +191,15 @@ class _Aggregator:
         )
 
     def _select(self, piece: Piece, grid: Grid, columns: Sequence[str]) -> str:
-        selected = ", ".join([f"{bucket_number(grid, piece)} AS Bucket", *self._labels, *columns])
-        table = piece.tier.table if piece.tier else "TimedEvent"
-        where = f"{piece_condition(piece, self._watermark)} AND {self._condition}"
+        bindings, in_tier = self._bindings, piece.tier is not None
+        labels = (
+            f"{bindings.label(label, in_tier=in_tier)} AS {name}"
+            for label, name in zip(self._request.by, self._names, strict=True)
+        )
+        selected = ", ".join([f"{bucket_number(grid, piece)} AS Bucket", *labels, *columns])
+        table = self._tiers.table(piece.tier) if piece.tier else "TimedEvent"
+        series = bindings.condition(self._request.filters, in_tier=in_tier)
+        where = f"{piece_condition(piece, self._tiers.watermark)} AND {series}"
         return f"SELECT {selected} FROM {table} WHERE {where}"
 
 

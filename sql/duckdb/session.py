@@ -11,6 +11,7 @@ from timebuckets.sql.templates import load_statements
 
 Cursor = duckdb.DuckDBPyConnection
 
+ROW_GROUP = 122_880  # the rows that DuckDB compresses together, and skips together
 STATEMENTS = load_statements("timebuckets.sql.duckdb", "statements.sql")
 
 

@@ -14,6 +14,9 @@ SELECT coalesce(max(Version), 0) FROM SchemaJournal;
 -- name: record_migration
 INSERT INTO SchemaJournal VALUES ($version, $name, make_timestamp($now::BIGINT));
 
+-- name: database_name
+SELECT current_database();
+
 -- name: ping
 SELECT count(*) FROM SummaryWatermark;
 

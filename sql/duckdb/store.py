@@ -1,25 +1,32 @@
 """The event store on a DuckDB file."""
 
 import asyncio
-from collections.abc import Collection, Sequence
+import logging
+import time
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 
 from timebuckets.core import clock
 from timebuckets.core.backend import CheckReport
-from timebuckets.core.events import Batch, SeriesKey
+from timebuckets.core.errors import UnavailableError
+from timebuckets.core.events import ALL_TIME, Batch, SeriesKey
 from timebuckets.core.query import Filter
 from timebuckets.core.result import Cells, Series
 from timebuckets.sql.control.link import Control
-from timebuckets.sql.duckdb import bulk, summaries
+from timebuckets.sql.duckdb import bulk, ordering, summaries
 from timebuckets.sql.duckdb.control import DuckDbControl
 from timebuckets.sql.duckdb.engine import Engine
+from timebuckets.sql.duckdb.inbox import Inbox
 from timebuckets.sql.duckdb.opening import connect, open_migrated
 from timebuckets.sql.duckdb.reader import Reader
 from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, scalar
+from timebuckets.sql.duckdb.tag_summaries import TagSummaries
 from timebuckets.sql.duckdb.writer import Writer, number_foreign_rows
 from timebuckets.sql.store import (
     Access,
@@ -31,7 +38,22 @@ from timebuckets.sql.store import (
     StoreOptions,
 )
 
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
 _EXPIRY_INTERVAL = 10 * clock.MINUTE
+_MOVES_PER_SUMMARY = 3
+_BUSY_SECONDS = 1
+
+
+def _is_over(task: asyncio.Task[None] | None) -> bool:
+    return task is None or task.done()
+
+
+def _left_to_maintain() -> suppress:
+    """`maintain` meets the same fault, and its caller reports it."""
+    return suppress(UnavailableError)
 
 
 class DuckDbStore:
@@ -41,9 +63,15 @@ class DuckDbStore:
         self._read_only = access == "read"
         connection = open_migrated(path, access, options)
         self._engine = Engine(connection, self._reconnect, options.queries)
-        self._writer = Writer(self._engine)
+        self._inbox = Inbox(connection)
+        self._writer = Writer(self._engine, self._inbox, options.memory_bytes // 8)
+        self._moving: asyncio.Task[None] | None = None
+        self._summarizing: asyncio.Task[None] | None = None
+        self._moves = 0
+        self._busy_until = 0.0
         self._reader = Reader(use_summaries=options.summaries is not False)
         self._control = DuckDbControl(self._engine)
+        self._tag_summaries = TagSummaries(options.summary_tags)
         self._next_expiry = 0
         self._take_over(connection)
 
@@ -67,60 +95,108 @@ class DuckDbStore:
 
     async def append(self, batch: Batch, receipts: Sequence[Receipt] = ()) -> None:
         await self._engine.write(partial(self._writer.append, batch, receipts))
+        if _is_over(self._moving) and self._writer.is_move_due:
+            self._moving = asyncio.create_task(self._move_while_due())
+
+    async def _move_while_due(self) -> None:
+        with _left_to_maintain():
+            while self._writer.is_move_due:
+                self._busy_until = time.monotonic() + _BUSY_SECONDS
+                await self._engine.move(self._writer.move_some)
+                self._moves += 1
+                if self._moves >= _MOVES_PER_SUMMARY and _is_over(self._summarizing):
+                    self._moves, self._summarizing = 0, asyncio.create_task(self._summarize())
+
+    async def _summarize(self) -> None:
+        """Under load, sooner than `maintain` would: every query reads what is left unsummarized."""
+        with _left_to_maintain():
+            await self._engine.upkeep(partial(self._maintain, is_busy=True))
+
+    def _in_snapshot(
+        self, work: Callable[[Cursor], T], span: tuple[int, int] = ALL_TIME
+    ) -> Callable[[Cursor], T]:
+        def run(cursor: Cursor) -> T:
+            with self._inbox.snapshot(cursor, span):
+                return work(cursor)
+
+        return run
+
+    async def _read(self, work: Callable[[Cursor], T], span: tuple[int, int] = ALL_TIME) -> T:
+        return await self._engine.read(self._in_snapshot(work, span))
+
+    async def _empty_inbox(self) -> None:
+        if not (self._read_only or self._inbox.is_empty):
+            await self._engine.move(self._writer.move_all)
 
     async def receipts(self, keys: Collection[bytes]) -> dict[bytes, Receipt]:
         return await self._engine.read_for_writer(partial(self._writer.finder.find, keys))
 
     async def series_keys(self) -> set[SeriesKey]:
-        return await self._engine.read_for_writer(self._reader.series_keys)
+        return await self._engine.read_for_writer(self._in_snapshot(self._reader.series_keys))
 
     async def aggregate(self, request: Aggregation) -> tuple[list[Series], Cells]:
-        return await self._engine.read(partial(self._reader.aggregate, request))
+        return await self._read(
+            partial(self._reader.aggregate, request), (request.start, request.end)
+        )
 
     async def extent(self, filters: Sequence[Filter]) -> tuple[int, int] | None:
-        return await self._engine.read(partial(self._reader.extent, filters))
+        return await self._read(partial(self._reader.extent, filters))
 
     async def series(self, most: int) -> Catalog:
-        return await self._engine.read(partial(self._reader.catalog, most))
+        return await self._read(partial(self._reader.catalog, most))
 
     async def scan(self, selection: Selection) -> Page:
-        return await self._engine.read(partial(bulk.scan, selection, expired=False))
+        return await self._read(partial(bulk.scan, selection, expired=False))
 
     async def expire(self, before: int) -> int:
+        await self._empty_inbox()
         return await self._engine.upkeep(partial(bulk.expire, before))
 
     async def scan_expired(self, selection: Selection) -> Page:
-        return await self._engine.read(partial(bulk.scan, selection, expired=True))
+        return await self._read(partial(bulk.scan, selection, expired=True))
 
     async def append_expired(self, totals: pa.Table, receipt: Receipt) -> None:
         await self._engine.write(partial(self._writer.finder.note, [receipt.key]))
         await self._engine.upkeep(partial(bulk.append_expired, totals, receipt))
 
     async def delete(self, selection: Selection) -> int:
+        await self._empty_inbox()
         total = 0
         while deleted := await self._engine.upkeep(partial(bulk.delete, selection)):
             total += deleted
         return total
 
     async def backup(self, path: Path) -> None:
+        with _left_to_maintain():  # a backup is whole either way
+            await self._empty_inbox()
         await self._engine.read(partial(bulk.backup, path))
 
     async def maintain(self) -> bool:
-        return not self._read_only and await self._engine.upkeep(self._maintain)
+        if self._read_only:
+            return False
+        is_busy = time.monotonic() < self._busy_until
+        if not is_busy:
+            await self._empty_inbox()
+        return await self._engine.upkeep(partial(self._maintain, is_busy=is_busy))
 
-    def _maintain(self, cursor: Cursor) -> bool:
+    def _maintain(self, cursor: Cursor, *, is_busy: bool) -> bool:
         now = clock.now()
         if now >= self._next_expiry:
             scalar(cursor, STATEMENTS["expire_receipts"], now=now)
             self._next_expiry = now + _EXPIRY_INTERVAL
-        return self._options.summaries is not False and summaries.extend(cursor)
+        if self._options.summaries is False:
+            return False
+        is_behind = summaries.extend(cursor) | self._tag_summaries.extend(cursor)
+        return is_behind or (not is_busy and ordering.step(cursor))
 
     async def check(self, *, repair: bool) -> CheckReport:
-        report = await self._engine.read(summaries.compare)
+        report = await self._read(summaries.compare)
         if not (repair and report.mismatches):
             return report
         await self._engine.upkeep(summaries.rebuild)
-        afterwards = await self._engine.read(summaries.compare)
+        while await self._engine.upkeep(self._tag_summaries.extend):
+            pass
+        afterwards = await self._read(summaries.compare)
         return replace(report, repaired=not afterwards.mismatches)
 
     async def dialect(self) -> str:
@@ -133,5 +209,11 @@ class DuckDbStore:
         return self._control
 
     async def close(self) -> None:
+        await asyncio.gather(*filter(None, [self._moving]))
+        await asyncio.gather(*filter(None, [self._summarizing]))
+        try:
+            await self._empty_inbox()
+        except UnavailableError as error:
+            log.warning("Some events stay in the inbox until the next start: %s", error)
         await self._control.close()
         await self._engine.close()

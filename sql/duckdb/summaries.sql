@@ -1,11 +1,11 @@
 -- name: next_watermark
 SELECT max(Batch), count(*) FROM (
-    SELECT Batch FROM TimedEvent WHERE Batch > $watermark AND Batch < 9223372036854775807
+    SELECT Batch FROM TimedEvent WHERE Batch > $watermark AND Batch <= $newest
     LIMIT $rows
 );
 
 -- name: quarters
-SELECT ((epoch_us(DateTime) - ({origin})) // {width})::INTEGER AS Slot, Host, Event,
+SELECT ((epoch_us(DateTime) - ({origin})) // {width})::INTEGER AS Slot, {keys},
        count(*) AS Events, count(Value) AS Valued, coalesce(sum(Value), 0) AS Total,
        min(Value) AS Smallest, max(Value) AS Largest,
        min(DateTime) AS FirstTime, max(DateTime) AS LastTime
@@ -26,7 +26,7 @@ SELECT min(Slot), max(Slot) FROM Gathered;
 
 -- name: coarsen
 CREATE OR REPLACE TEMP TABLE Gathered AS
-SELECT Slot // {factor} AS Slot, Host, Event, sum(Events)::BIGINT AS Events,
+SELECT Slot // {factor} AS Slot, {keys}, sum(Events)::BIGINT AS Events,
        sum(Valued)::BIGINT AS Valued, sum(Total) AS Total,
        min(Smallest) AS Smallest, max(Largest) AS Largest,
        min(FirstTime) AS FirstTime, max(LastTime) AS LastTime
@@ -38,14 +38,14 @@ SET Events = old.Events + Delta.Events, Valued = old.Valued + Delta.Valued,
     Total = old.Total + Delta.Total, Smallest = least(old.Smallest, Delta.Smallest),
     Largest = greatest(old.Largest, Delta.Largest)
 FROM Gathered AS Delta
-WHERE old.Slot BETWEEN {first} AND {last}
-  AND old.Slot = Delta.Slot AND old.Host = Delta.Host AND old.Event = Delta.Event;
+WHERE old.Slot BETWEEN {first} AND {last} AND old.Slot = Delta.Slot AND {same_keys};
 
 -- Not a MERGE: new rows must go in by time, so that min/max zones can skip them.
 INSERT INTO {table}
-SELECT Slot, Slot * {quarters} // 4 % 24, Host, Event, Events, Valued, Total, Smallest, Largest
-FROM Gathered ANTI JOIN (SELECT * FROM {table} WHERE Slot BETWEEN {first} AND {last})
-USING (Slot, Host, Event)
+SELECT Slot, Slot * {quarters} // 4 % 24, {keys}, Events, Valued, Total, Smallest, Largest
+FROM Gathered AS Delta
+ANTI JOIN (SELECT * FROM {table} WHERE Slot BETWEEN {first} AND {last}) AS old
+ON old.Slot = Delta.Slot AND {same_keys}
 ORDER BY Slot;
 
 -- name: extend_series
@@ -57,8 +57,6 @@ USING (
 WHEN MATCHED THEN UPDATE SET FirstTime = least(old.FirstTime, new.FirstTime),
                              LastTime = greatest(old.LastTime, new.LastTime)
 WHEN NOT MATCHED THEN INSERT;
-
-DROP TABLE Gathered;
 
 -- name: extend_tags
 MERGE INTO TagSummary AS old
@@ -95,30 +93,41 @@ DELETE FROM DaySummary;
 DELETE FROM SeriesSummary;
 DELETE FROM TagSummary;
 UPDATE SummaryWatermark SET Batch = 0;
+UPDATE SummarizedTag SET Batch = 0;
 
 -- name: count_events
 SELECT count(*) FROM TimedEvent;
 
+-- name: summarized_tags
+SELECT Batch, Tag, Id FROM SummarizedTag ORDER BY Id;
+
+-- name: expired_in_tier
+UNION ALL
+SELECT Slot // {quarters}, Host, Event, Events, Valued, Total, Smallest, Largest FROM ExpiredSummary
+
+-- name: after_expired
+-- No query reads a tag's summaries where events have expired.
+Slot > (SELECT coalesce(max(Slot), 0) // {quarters} FROM ExpiredSummary)
+
 -- name: compare_tier
 WITH expected AS (
-    SELECT Slot, Host, Event, sum(Events) AS Events, sum(Valued) AS Valued, sum(Total) AS Total,
+    SELECT Slot, {keys}, sum(Events) AS Events, sum(Valued) AS Valued, sum(Total) AS Total,
            min(Smallest) AS Smallest, max(Largest) AS Largest
     FROM (
-        SELECT (epoch_us(DateTime) - ({origin})) // {width} AS Slot, Host, Event, 1 AS Events,
+        SELECT (epoch_us(DateTime) - ({origin})) // {width} AS Slot, {keys_of_events}, 1 AS Events,
                (Value IS NOT NULL)::BIGINT AS Valued, coalesce(Value, 0) AS Total,
                Value AS Smallest, Value AS Largest
         FROM TimedEvent WHERE Batch <= {watermark}
-        UNION ALL
-        SELECT Slot // {quarters}, Host, Event, Events, Valued, Total, Smallest, Largest
-        FROM ExpiredSummary
-    ) GROUP BY ALL
+        {expired}
+    ) WHERE {compared} GROUP BY ALL
 ), stored AS (
-    SELECT Slot, Host, Event, sum(Events) AS Events, sum(Valued) AS Valued, sum(Total) AS Total,
+    SELECT Slot, {keys}, sum(Events) AS Events, sum(Valued) AS Valued, sum(Total) AS Total,
            min(Smallest) AS Smallest, max(Largest) AS Largest,
            bool_and(HH = Slot * {quarters} // 4 % 24) AS HasRightHour
-    FROM {table} GROUP BY ALL
+    FROM {table} WHERE {compared} GROUP BY ALL
 )
-SELECT count(*) FROM expected AS e FULL JOIN stored AS s USING (Slot, Host, Event)
+SELECT count(*) FROM expected AS e FULL JOIN stored AS s
+ON e.Slot = s.Slot AND {same_keys}
 WHERE e.Events IS DISTINCT FROM s.Events OR e.Valued IS DISTINCT FROM s.Valued
    OR e.Smallest IS DISTINCT FROM s.Smallest OR e.Largest IS DISTINCT FROM s.Largest
    OR NOT s.HasRightHour

@@ -1,20 +1,29 @@
 """Storing batches. Batch numbers rise in commit order, which the watermark relies on."""
 
+import threading
 from collections.abc import Sequence
+from functools import partial
 
 import duckdb
 import pyarrow as pa
 
-from timebuckets.core.events import Batch
+from timebuckets.core.events import ALL_TIME, Batch
+from timebuckets.core.phases import phase
 from timebuckets.sql.duckdb.engine import Engine
+from timebuckets.sql.duckdb.inbox import Inbox, time_range
 from timebuckets.sql.duckdb.receipts import ReceiptFinder, find_receipts
-from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, run_with_table, scalar, transaction
+from timebuckets.sql.duckdb.session import (
+    ROW_GROUP,
+    STATEMENTS,
+    Cursor,
+    run_with_table,
+    scalar,
+    transaction,
+)
 from timebuckets.sql.duckdb.summaries import ROWS_PER_STEP
 from timebuckets.sql.store import Receipt, commit_unknown
 
-# A smaller batch lands inside one min/max zone, where order gains nothing.
-_WORTH_SORTING = 50_000
-_ROW_GROUP = 122_880
+_MOST_WAITING = 4 * ROW_GROUP
 _RECEIPT_SCHEMA = pa.schema(
     [
         ("key", pa.binary()),
@@ -36,29 +45,87 @@ def number_foreign_rows(cursor: Cursor) -> int:
 
 
 class Writer:
-    """Runs on the engine's one writing thread."""
+    """`append` runs on the engine's one writing thread, while another may move the inbox."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, inbox: Inbox, most_bytes: int) -> None:
         self._engine = engine
+        self._inbox = inbox
+        self._most_bytes = most_bytes
+        self._inserting = threading.Lock()
         self.newest_batch = 0
         self.finder = ReceiptFinder()
 
+    @property
+    def is_move_due(self) -> bool:
+        return self._inbox.events >= ROW_GROUP or self._inbox.size >= self._most_bytes // 2
+
     def append(self, batch: Batch, receipts: Sequence[Receipt]) -> None:
         events = batch.to_table().combine_chunks()  # DuckDB pays for each chunk
-        if len(events) > _ROW_GROUP:  # but it gives each a thread
-            events = pa.Table.from_batches(events.to_batches(_ROW_GROUP))
         if receipts:
             self.finder.note([receipt.key for receipt in receipts])
-        began = False
+        # What TimedEvent would refuse must not be acknowledged.
+        if 0 < len(events) < ROW_GROUP and all(t in range(*ALL_TIME) for t in time_range(events)):
+            self._put(events, receipts)
+        else:
+            self._insert_at_once(events, receipts)
+
+    def _put(self, events: pa.Table, receipts: Sequence[Receipt]) -> None:
+        inbox = self._inbox
+        while inbox.events >= _MOST_WAITING or inbox.size >= self._most_bytes:
+            with self._engine.cursor() as cursor:
+                self.move_some(cursor)
+        start = None
         try:
             with self._engine.cursor() as cursor:
-                self.newest_batch += 1
-                number, began = self.newest_batch, True
-                _insert(cursor, number, events, receipts)
+                inbox.settle(cursor)
+                start = inbox.end
+                inbox.put(
+                    cursor, events, partial(insert_receipts, cursor, receipts) if receipts else None
+                )
         except duckdb.Error:
             # A commit can reach the log and still fail, in the checkpoint that follows it.
-            if not (began and self._was_stored(number, receipts)):
+            if start is None or not self._was_put(start):
                 raise
+
+    def _was_put(self, start: int) -> bool:
+        try:
+            with self._engine.cursor() as cursor:
+                self._inbox.settle(cursor)
+        except duckdb.Error as error:
+            raise commit_unknown() from error
+        return self._inbox.end > start
+
+    def move_some(self, cursor: Cursor) -> None:
+        """Whole row groups, if there are any. Nothing unless a move is due."""
+        with self._inserting:
+            if self.is_move_due:
+                waiting = self._inbox.events
+                self._move(cursor, waiting - waiting % ROW_GROUP or waiting)
+
+    def move_all(self, cursor: Cursor) -> None:
+        with self._inserting:
+            for _ in range(2):  # one for each of its tables
+                if not self._inbox.is_empty:
+                    self._move(cursor, self._inbox.events)
+
+    def _move(self, cursor: Cursor, most: int) -> None:
+        self.newest_batch += 1
+        with phase("moving"):
+            self._inbox.move(cursor, most, partial(_insert, cursor, self.newest_batch))
+
+    def _insert_at_once(self, events: pa.Table, receipts: Sequence[Receipt]) -> None:
+        with self._inserting:
+            began = False
+            try:
+                with self._engine.cursor() as cursor, transaction(cursor):
+                    self.newest_batch += 1
+                    began = True
+                    _insert(cursor, self.newest_batch, events, sorts=not _is_in_order(events))
+                    if receipts:
+                        insert_receipts(cursor, receipts)
+            except duckdb.Error:
+                if not (began and self._was_stored(self.newest_batch, receipts)):
+                    raise
 
     def _was_stored(self, number: int, receipts: Sequence[Receipt]) -> bool:
         try:
@@ -70,23 +137,20 @@ class Writer:
             raise commit_unknown() from error
 
 
-def _is_worth_sorting(events: pa.Table) -> bool:
-    if events.num_rows < _WORTH_SORTING:
-        return False
+def _is_in_order(events: pa.Table) -> bool:
     times = events["time"].to_numpy()
-    return bool((times[1:] < times[:-1]).any())
+    return bool((times[1:] >= times[:-1]).all())
 
 
-def _insert(cursor: Cursor, number: int, events: pa.Table, receipts: Sequence[Receipt]) -> None:
-    ending = STATEMENTS["on_one_thread"] if len(events) < _ROW_GROUP else ""
-    ending += "\nORDER BY time" if _is_worth_sorting(events) else ""
-    insert_events = STATEMENTS["insert_events"].format(batch=number, ending=ending)
-    if not receipts:
-        run_with_table(cursor, insert_events, events).fetchall()
+def _insert(cursor: Cursor, number: int, events: pa.Table, *, sorts: bool = False) -> None:
+    if not events:
         return
-    with transaction(cursor):
-        run_with_table(cursor, insert_events, events).fetchall()
-        insert_receipts(cursor, receipts)
+    # DuckDB gives each chunk a thread.
+    groups = pa.Table.from_batches(events.combine_chunks().to_batches(ROW_GROUP))
+    ending = STATEMENTS["on_one_thread"] if len(events) < ROW_GROUP else ""
+    ending += "\nORDER BY time" if sorts else ""
+    statement = STATEMENTS["insert_events"].format(batch=number, ending=ending)
+    run_with_table(cursor, statement, groups).fetchall()
 
 
 def insert_receipts(cursor: Cursor, receipts: Sequence[Receipt]) -> None:

@@ -1,0 +1,151 @@
+"""Where a commit's events wait until there are enough to fill a row group of TimedEvent.
+
+DuckDB stores a whole row group at a third of the cost of its parts, and compresses it outside any
+checkpoint. So a commit stores only one blob, and readers add the waiting events from memory.
+"""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from timebuckets.core.events import ALL_TIME
+from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, run_with_table, scalar, transaction
+from timebuckets.sql.templates import load_statements
+
+_SQL = load_statements("timebuckets.sql.duckdb", "inbox.sql")
+_PACKED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+_WORTH_PACKING = 1000
+_MOST_LOOSE_PARCELS = 32
+
+
+class _Parcel(NamedTuple):
+    start: int
+    events: pa.Table
+    size: int
+    first: int
+    last: int
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.events)
+
+
+def time_range(events: pa.Table) -> tuple[int, int]:
+    times = events["time"].to_numpy().view("i8")
+    return int(times.min()), int(times.max())
+
+
+def _parcel(start: int, events: pa.Table) -> _Parcel:
+    return _Parcel(start, events, events.nbytes, *time_range(events))
+
+
+def _after(moved: int, parcels: Sequence[_Parcel]) -> pa.Table:
+    return pa.concat_tables(each.events.slice(max(0, moved - each.start)) for each in parcels)
+
+
+class Inbox:
+    """One thread at a time may put, one may move, and any may read."""
+
+    def __init__(self, cursor: Cursor) -> None:
+        self._database = scalar(cursor, STATEMENTS["database_name"]).replace('"', '""')
+        self._putting = threading.RLock()
+        self._changing = threading.Lock()
+        self._parcels: tuple[_Parcel, ...] = ()
+        self._side = 0
+        self._ends = [0, 0]  # of each table's last parcel; 0 if it has none
+        self._moved = self.end = 0
+        self._is_in_doubt = True  # whether the database holds a parcel beyond `end`
+        self.settle(cursor)
+
+    @property
+    def events(self) -> int:
+        return self.end - self._moved
+
+    @property
+    def size(self) -> int:
+        return sum(each.size for each in self._parcels)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (any(self._ends) or self._is_in_doubt)
+
+    def settle(self, cursor: Cursor) -> None:
+        """Finds out what became of a `put` that failed."""
+        with self._putting:
+            if not self._is_in_doubt:
+                return
+            with transaction(cursor):
+                moved = scalar(cursor, _SQL["moved"])
+                stored = cursor.execute(_SQL["parcels"]).fetchall()
+            with self._changing:
+                for side, start, blob in stored:
+                    if start >= self.end:
+                        parcel = _parcel(start, pa.ipc.open_stream(blob).read_all())
+                        self._parcels += (parcel,) * (parcel.end > moved)
+                        self._side, self._ends[side], self.end = side, parcel.end, parcel.end
+                self._moved, self.end = max(self._moved, moved), max(self.end, moved)
+            self._is_in_doubt = False
+
+    def put(self, cursor: Cursor, events: pa.Table, also: Callable[[], None] | None) -> None:
+        """`also` adds to the transaction. After an error, `settle` must come before the next."""
+        sink, options = pa.BufferOutputStream(), _PACKED if len(events) >= _WORTH_PACKING else None
+        with pa.ipc.new_stream(sink, events.schema, options=options) as stream:
+            stream.write_table(events)
+        parcel = _parcel(self.end, events)
+        row = pa.table({"start": [parcel.start], "events": [memoryview(sink.getvalue())]})
+        with self._putting:
+            statement, self._is_in_doubt = _SQL["put"].format(side=self._side), True
+            if also:
+                with transaction(cursor):
+                    run_with_table(cursor, statement, row).fetchall()
+                    also()
+            else:
+                run_with_table(cursor, statement, row).fetchall()
+            with self._changing:
+                self._parcels = _with_few_small((*self._parcels, parcel))
+                self._ends[self._side] = self.end = parcel.end
+            self._is_in_doubt = False
+
+    def move(self, cursor: Cursor, most: int, insert: Callable[[pa.Table], None]) -> None:
+        """Hands the oldest events to `insert`, in the transaction that marks them as moved."""
+        with self._putting:
+            self.settle(cursor)
+            if not self._ends[1 - self._side]:
+                self._side = 1 - self._side
+            parcels, idle = self._parcels, 1 - self._side
+        with transaction(cursor):
+            moved = scalar(cursor, _SQL["moved"])  # a commit may have failed, and yet be stored
+            if parcels and (events := _after(moved, parcels).slice(0, most)):
+                insert(events)
+                moved += len(events)
+                cursor.execute(_SQL["mark"].format(moved=moved))
+            if is_spent := 0 < self._ends[idle] <= moved:
+                cursor.execute(_SQL["empty"].format(side=idle))
+        with self._changing:
+            self._parcels = tuple(each for each in self._parcels if each.end > moved)
+            self._moved = moved
+            if is_spent:
+                self._ends[idle] = 0
+
+    @contextmanager
+    def snapshot(self, cursor: Cursor, span: tuple[int, int] = ALL_TIME) -> Iterator[None]:
+        """A transaction in which TimedEvent has the waiting events too, or those of a span."""
+        # Taken first: whatever has left memory by now, the transaction sees as moved.
+        parcels = [each for each in self._parcels if each.last >= span[0] and each.first < span[1]]
+        with transaction(cursor):
+            if parcels and (waiting := _after(scalar(cursor, _SQL["moved"]), parcels)):
+                cursor.register("waiting", waiting)
+                cursor.execute(_SQL["overlay"].format(database=self._database))
+            yield
+
+
+def _with_few_small(parcels: tuple[_Parcel, ...]) -> tuple[_Parcel, ...]:
+    """Each parcel costs every reader something, so a run of small ones is joined."""
+    newest = parcels[-_MOST_LOOSE_PARCELS:]
+    if len(newest) < _MOST_LOOSE_PARCELS or newest[-1].end - newest[0].start > 4 * _WORTH_PACKING:
+        return parcels
+    joined = _parcel(newest[0].start, _after(0, newest).combine_chunks())
+    return (*parcels[:-_MOST_LOOSE_PARCELS], joined)

@@ -1,0 +1,34 @@
+"""Putting late and backfilled events back in order of time.
+
+DuckDB skips a row group only if all of it lies outside a span, so a few old events in each group
+would make every short query read them all.
+"""
+
+from timebuckets.core.phases import phase
+from timebuckets.sql.duckdb.session import ROW_GROUP, Cursor, scalar, transaction
+from timebuckets.sql.duckdb.summaries import main_tiers, next_step
+from timebuckets.sql.duckdb.tiers import tag_tiers
+from timebuckets.sql.templates import load_statements
+
+GROUP_ROWS = ROW_GROUP
+_GROUPS_AT_ONCE = 16
+# In order, an instant lies in one group of the sixteen; shuffled, it lies in all.
+_MOST_OVERLAP = 3
+_SQL = load_statements("timebuckets.sql.duckdb", "ordering.sql")
+
+
+def step(cursor: Cursor) -> bool:
+    """Looks at the next groups, if there are enough. Only at those that every summary covers."""
+    newest = min(tiers.watermark for tiers in (main_tiers(cursor), *tag_tiers(cursor)))
+    after = scalar(cursor, _SQL["mark"])
+    upto, is_full = next_step(cursor, after, newest, _GROUPS_AT_ONCE * GROUP_ROWS)
+    if not is_full:
+        return False
+    batches = {"after": after, "upto": upto}
+    overlap = scalar(cursor, _SQL["overlap"].format(rows=GROUP_ROWS, **batches))
+    with phase("ordering"), transaction(cursor):
+        if overlap > _MOST_OVERLAP:
+            last_row = scalar(cursor, _SQL["last_row"].format(**batches))
+            cursor.execute(_SQL["rewrite"].format(last_row=last_row, **batches))
+        cursor.execute(_SQL["move_mark"].format(**batches))
+    return True

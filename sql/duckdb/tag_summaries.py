@@ -1,0 +1,108 @@
+"""Choosing the tags that get summaries of their own, and extending those.
+
+Each has its own watermark, so a newly chosen one is built in the background, and exact meanwhile.
+"""
+
+import logging
+from itertools import count
+
+from timebuckets.core.phases import phase
+from timebuckets.sql.duckdb.expressions import time_literal
+from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, scalar, transaction
+from timebuckets.sql.duckdb.summaries import next_step
+from timebuckets.sql.duckdb.tiers import SQL, Tiers, tag_tiers
+from timebuckets.sql.plan import DAYS, TIERS
+from timebuckets.sql.templates import load_statements
+
+log = logging.getLogger(__name__)
+
+SAMPLE = 100_000  # a smaller store is quick without
+_MOST_CHOSEN = 3
+_FEW_VALUES = 32
+_TOO_MANY_VALUES = 256  # in one day
+_SQL = load_statements("timebuckets.sql.duckdb", "tag_summaries.sql")
+
+
+class TagSummaries:
+    """`named` is the user's choice. With None, it takes common tags that have few values."""
+
+    def __init__(self, named: tuple[str, ...] | None) -> None:
+        self._named = named
+        self._given_up: set[str] = set()
+        self._sampled_row = -1
+
+    def extend(self, cursor: Cursor) -> bool:
+        """A step for each tag, and whether more may be waiting."""
+        watermark = scalar(cursor, STATEMENTS["watermark"])
+        self._choose(cursor, watermark)
+        steps = [self._extend(cursor, tiers, watermark) for tiers in tag_tiers(cursor)]
+        return any(steps)
+
+    def _choose(self, cursor: Cursor, watermark: int) -> None:
+        present = {tiers.tag: tiers for tiers in tag_tiers(cursor)}
+        if self._named is not None:
+            for tag in present.keys() - set(self._named):
+                _drop(cursor, present[tag])
+            new = [tag for tag in dict.fromkeys(self._named) if tag not in present]
+        elif (room := _MOST_CHOSEN - len(present)) > 0:
+            taken = self._given_up | present.keys()
+            new = [tag for tag in self._candidates(cursor, watermark) if tag not in taken][:room]
+        else:
+            new = []
+        for tag in new:
+            _create(cursor, tag)
+
+    def _candidates(self, cursor: Cursor, watermark: int) -> list[str]:
+        if not scalar(cursor, _SQL["known_tags"]):
+            return []
+        newest = scalar(cursor, _SQL["newest_row"], watermark=watermark) or 0
+        # The further apart, the larger the store: a look costs more than summarizing its rows.
+        if abs(newest - self._sampled_row) < max(SAMPLE, self._sampled_row // 20):
+            return []
+        self._sampled_row = newest
+        limits = {"fewest_events": SAMPLE // 100, "most_values": _FEW_VALUES}
+        statement = _SQL["sampled_tags"].format(after=newest - SAMPLE, **limits)
+        return [tag for (tag,) in cursor.execute(statement).fetchall()]
+
+    def _extend(self, cursor: Cursor, tiers: Tiers, watermark: int) -> bool:
+        upto, is_full = next_step(cursor, tiers.watermark, watermark)
+        if upto is None:
+            return False
+        with phase("compaction"), transaction(cursor):
+            tiers.add_events(cursor, f"Batch > {tiers.watermark} AND Batch <= {upto}")
+            cursor.execute(_SQL["move_watermark"], {"upto": upto, "number": tiers.number})
+        if self._named is None and tiers.tag and _values_in_a_day(cursor, tiers) > _TOO_MANY_VALUES:
+            log.info("The tag %s has come to have too many values to summarize", tiers.tag)
+            self._given_up.add(tiers.tag)
+            _drop(cursor, tiers)
+        return is_full
+
+
+def _values_in_a_day(cursor: Cursor, tiers: Tiers) -> int:
+    """The most, among the days that have just been added to."""
+    [(first, last)] = cursor.execute(SQL["gathered_slots"]).fetchall()
+    statement = _SQL["values_in_a_day"].format(table=tiers.table(DAYS), first=first, last=last)
+    return int(scalar(cursor, statement))
+
+
+def _create(cursor: Cursor, tag: str) -> None:
+    used = {tiers.number for tiers in tag_tiers(cursor)}
+    tiers = Tiers(0, tag, next(number for number in count(1) if number not in used))
+    with transaction(cursor):
+        for tier in TIERS:
+            cursor.execute(_SQL["create_tier"].format(table=tiers.table(tier)))
+        cursor.execute(_SQL["register"], {"number": tiers.number, "tag": tag})
+
+
+def _drop(cursor: Cursor, tiers: Tiers) -> None:
+    with transaction(cursor):
+        for tier in TIERS:
+            cursor.execute(_SQL["drop_tier"].format(table=tiers.table(tier)))
+        cursor.execute(_SQL["unregister"], {"number": tiers.number})
+
+
+def forget_expired(cursor: Cursor, before: int) -> None:
+    for tiers in tag_tiers(cursor):
+        for tier in TIERS:
+            fields = {"slot": tier.slot(before), "before": time_literal(before)}
+            cursor.execute(_SQL["forget_expired"].format(table=tiers.table(tier), **fields))

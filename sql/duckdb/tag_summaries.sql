@@ -1,0 +1,49 @@
+-- name: create_tier
+CREATE TABLE {table} (
+    Slot     INTEGER NOT NULL,
+    HH       TINYINT NOT NULL,
+    Host     VARCHAR NOT NULL,
+    Event    VARCHAR NOT NULL,
+    TagValue VARCHAR,  -- null: the events without the tag
+    Events   BIGINT NOT NULL,
+    Valued   BIGINT NOT NULL,
+    Total    DOUBLE NOT NULL,
+    Smallest DOUBLE,
+    Largest  DOUBLE
+);
+
+-- name: drop_tier
+DROP TABLE IF EXISTS {table};
+
+-- name: register
+INSERT INTO SummarizedTag VALUES ($number, $tag, 0);
+
+-- name: unregister
+DELETE FROM SummarizedTag WHERE Id = $number;
+
+-- name: move_watermark
+UPDATE SummarizedTag SET Batch = $upto WHERE Id = $number;
+
+-- name: known_tags
+SELECT count(*) FROM TagSummary WHERE Tag NOT IN (SELECT Tag FROM SummarizedTag);
+
+-- name: newest_row
+SELECT max(rowid) FROM TimedEvent WHERE Batch >= $watermark;
+
+-- name: sampled_tags
+-- The commonest of those with few values, among the rows that were stored last.
+SELECT entry.key FROM (
+    SELECT unnest(map_entries(Tags)) AS entry FROM TimedEvent WHERE rowid > {after}
+) GROUP BY entry.key
+HAVING count(*) >= {fewest_events} AND count(DISTINCT entry.value) <= {most_values}
+ORDER BY count(*) DESC, count(DISTINCT entry.value) = 1, entry.key LIMIT 100;
+
+-- name: values_in_a_day
+SELECT coalesce(max(Found), 0) FROM (
+    SELECT count(DISTINCT TagValue) AS Found FROM {table}
+    WHERE Slot BETWEEN {first} AND {last} GROUP BY Slot
+);
+
+-- name: forget_expired
+DELETE FROM {table}
+WHERE Slot < {slot} AND NOT EXISTS (SELECT 1 FROM TimedEvent WHERE DateTime < {before});
