@@ -49,31 +49,40 @@ def as_series(request: Aggregation, kept: Sequence[Labels], has_rest: bool) -> l
 def from_labelled(request: Aggregation, totals: pa.Table) -> tuple[list[Series], Cells]:
     """`totals` has Bucket, the label columns and the needed totals, for all series."""
     names = label_columns(request)
-    rows = totals.append_column("Row", pa.array(np.arange(len(totals))))
-    groups = rows.append_column("All", pa.nulls(len(totals), pa.int8()))
-    groups = groups.group_by(names or ["All"]).aggregate([("Events", "sum"), ("Row", "list")])
-    found: list[Labels] = [()] * len(groups)
-    if names:
-        found = list(zip(*(groups[name].to_pylist() for name in names), strict=True))
-    weights = dict(zip(found, groups["Events_sum"].to_pylist(), strict=True))
+    found, groups = _distinct(totals.select(names), len(totals))
+    events = np.bincount(groups, totals["Events"].cast(pa.int64()).to_numpy(), len(found))
+    weights = dict(zip(found, events.tolist(), strict=True))
     kept, has_rest = keep(request, sorted(found, key=lambda s: (-weights[s], _by_name(s))))
     position_of = {labels: position for position, labels in enumerate(kept)}
-    members = groups["Row_list"].combine_chunks()
-    positions = np.empty(len(totals), np.int64)
-    positions[members.flatten().to_numpy()] = np.repeat(
-        [position_of.get(labels, len(kept)) for labels in found], members.value_lengths().to_numpy()
-    )
-    totals = totals.append_column("Series", pa.array(positions))
+    positions = np.array([position_of.get(labels, len(kept)) for labels in found], np.int64)[groups]
+    needed = needed_totals(request.stat)
+    totals = totals.select(["Bucket", *needed]).append_column("Series", pa.array(positions))
     series = as_series(request, kept, False)
     if has_rest:
-        totals = _merge_cells(totals, needed_totals(request.stat))
+        totals = _with_rest_merged(totals, positions == len(kept), needed)
         series.append(Series({}, True, frozenset(found).difference(kept)))
     return series, as_cells(request, totals)
 
 
-def _merge_cells(totals: pa.Table, names: Sequence[str]) -> pa.Table:
-    merged = totals.group_by(["Bucket", "Series"]).aggregate([(n, MERGES[n]) for n in names])
-    return merged.rename_columns({f"{name}_{MERGES[name]}": name for name in names})
+def _distinct(labels: pa.Table, rows: int) -> tuple[list[Labels], np.ndarray]:
+    """The different rows of labels, and which of them each row is."""
+    found: list[Labels] = [()] * bool(rows)
+    groups = np.zeros(rows, np.int64)
+    for column in labels.columns if rows else ():
+        encoded = column.combine_chunks().dictionary_encode(null_encoding="encode")
+        texts = encoded.dictionary.to_pylist()
+        pairs = pa.array(groups * len(texts) + encoded.indices.to_numpy()).dictionary_encode()
+        numbers = (divmod(pair, len(texts)) for pair in pairs.dictionary.to_pylist())
+        found = [(*found[group], texts[text]) for group, text in numbers]
+        groups = pairs.indices.to_numpy().astype(np.int64)
+    return found, groups
+
+
+def _with_rest_merged(totals: pa.Table, is_rest: np.ndarray, names: Sequence[str]) -> pa.Table:
+    cells = totals.filter(is_rest).group_by(["Bucket", "Series"], use_threads=False)
+    merged = cells.aggregate([(name, MERGES[name]) for name in names])
+    merged = merged.rename_columns({f"{name}_{MERGES[name]}": name for name in names})
+    return pa.concat_tables([totals.filter(~is_rest), merged], promote_options="permissive")
 
 
 def as_cells(request: Aggregation, totals: pa.Table) -> Cells:

@@ -10,15 +10,11 @@ import duckdb
 import pytest
 
 from support.backend import hits, send, totals
+from support.embedded import sql
 from support.processes import run, wait_until
 from timebuckets import StoreError
 from timebuckets.sql.duckdb import opening
 from timebuckets.sql.store import StoreOptions
-
-
-def sql(database, statement):
-    with duckdb.connect(database) as connection:
-        return connection.execute(statement).fetchall()
 
 
 async def test_computed_columns(backend, database):
@@ -123,7 +119,7 @@ def endless_queries(monkeypatch):
 
     log = []
 
-    def aggregate(self, request, cursor):
+    def aggregate(self, request, cursor, newest_batch):
         log.append("started")
         try:
             cursor.execute("SELECT max(hash(range)) FROM range(1e15::BIGINT)").fetchall()

@@ -131,15 +131,19 @@ class Inbox:
                 self._ends[idle] = 0
 
     @contextmanager
-    def snapshot(self, cursor: Cursor, span: tuple[int, int] = ALL_TIME) -> Iterator[None]:
-        """A transaction in which TimedEvent has the waiting events too, or those of a span."""
+    def snapshot(self, cursor: Cursor, span: tuple[int, int] = ALL_TIME) -> Iterator[bool]:
+        """A transaction in which TimedEvent has the waiting events too, or those of a span.
+
+        Says whether there are any.
+        """
         # Taken first: whatever has left memory by now, the transaction sees as moved.
         parcels = [each for each in self._parcels if each.last >= span[0] and each.first < span[1]]
         with transaction(cursor):
-            if parcels and (waiting := _after(scalar(cursor, _SQL["moved"]), parcels)):
+            waiting = parcels and _after(scalar(cursor, _SQL["moved"]), parcels)
+            if waiting:
                 cursor.register("waiting", waiting)
                 cursor.execute(_SQL["overlay"].format(database=self._database))
-            yield
+            yield bool(waiting)
 
 
 def _with_few_small(parcels: tuple[_Parcel, ...]) -> tuple[_Parcel, ...]:

@@ -1,6 +1,7 @@
 """Answering queries. Each runs in one snapshot of the watermark, the summaries and the events."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
 
 import pyarrow as pa
 
@@ -22,6 +23,7 @@ from timebuckets.sql.store import (
     Aggregation,
     Catalog,
     Sighting,
+    StoreOptions,
 )
 from timebuckets.sql.totals import Labels
 
@@ -35,6 +37,8 @@ _OF_AN_EVENT = {
 }
 # Up to this size, fetching every series is quicker than first asking which to fetch.
 _MOST_CELLS_IN_ONE_PASS = 500_000
+# For an exact percentile: 8 bytes, in lists that double, in four queries at once.
+_BYTES_PER_VALUE = 64
 
 
 def _names_a_tag(labels: Iterable[str]) -> bool:
@@ -60,13 +64,17 @@ def _can_use_expired(cursor: Cursor, request: Aggregation) -> bool:
 
 
 class Reader:
-    def __init__(self, *, use_summaries: bool) -> None:
-        self._use_summaries = use_summaries
+    def __init__(self, options: StoreOptions) -> None:
+        self._use_summaries = options.summaries is not False
+        self._most_values = options.memory_bytes // _BYTES_PER_VALUE
 
     def _watermark(self, cursor: Cursor) -> int:
         return int(scalar(cursor, STATEMENTS["watermark"])) if self._use_summaries else 0
 
-    def aggregate(self, request: Aggregation, cursor: Cursor) -> tuple[list[Series], Cells]:
+    def aggregate(
+        self, request: Aggregation, cursor: Cursor, newest_batch: Callable[[], int]
+    ) -> tuple[list[Series], Cells]:
+        """No row that the cursor sees in the span has a number above `newest_batch()`."""
         labels = [*request.by, *(each.label for each in request.filters)]
         tags = {tag for label in labels if (tag := tag_of(label)) is not None}
         state = cursor.execute(STATEMENTS["summary_state"]).fetchall()
@@ -75,12 +83,15 @@ class Reader:
         if tags and self._use_summaries:
             tiers = next((each for each in tag_tiers(cursor) if {each.tag} == tags), tiers)
         reads_expired = has_expired and _can_use_expired(cursor, request)
-        aggregator = _Aggregator(cursor, request, tiers, reads_expired=reads_expired)
+        aggregator = _Aggregator(
+            cursor, request, tiers, newest_batch(), reads_expired=reads_expired
+        )
         is_small = tiers.watermark and 0 < pairs * request.grid.size <= _MOST_CELLS_IN_ONE_PASS
         if is_small and request.stat.quantile is None and (answer := aggregator.in_one_pass()):
             return answer
-        kept, has_rest = aggregator.choose_series()
-        return totals.as_series(request, kept, has_rest), aggregator.measure(kept)
+        kept, has_rest, events = aggregator.choose_series()
+        cells = aggregator.measure(kept, fits_in_memory=events <= self._most_values)
+        return totals.as_series(request, kept, has_rest), cells
 
     def extent(self, filters: Sequence[Filter], cursor: Cursor) -> tuple[int, int] | None:
         bindings = Bindings()
@@ -115,12 +126,19 @@ class Reader:
 
 class _Aggregator:
     def __init__(
-        self, cursor: Cursor, request: Aggregation, tiers: Tiers, *, reads_expired: bool
+        self,
+        cursor: Cursor,
+        request: Aggregation,
+        tiers: Tiers,
+        newest_batch: int,
+        *,
+        reads_expired: bool,
     ) -> None:
         self._reads_expired = reads_expired
         self._cursor = cursor
         self._request = request
         self._tiers = tiers
+        self._is_all_summarized = newest_batch <= tiers.watermark
         self._bindings = Bindings()
         self._names = totals.label_columns(request)
 
@@ -133,7 +151,7 @@ class _Aggregator:
             return None
         return totals.from_labelled(request, table)
 
-    def choose_series(self) -> tuple[list[Labels], bool]:
+    def choose_series(self) -> tuple[list[Labels], bool, int]:
         """Comes first for a result that may be large, so that its size is known in advance."""
         request = self._request
         statement = STATEMENTS["busiest_series"].format(
@@ -142,9 +160,9 @@ class _Aggregator:
             most=totals.most_kept(request) + 1,
         )
         found = self._cursor.execute(statement, self._bindings.values).fetchall()
-        return totals.keep(request, [row[:-1] for row in found])
+        return *totals.keep(request, [row[:-1] for row in found]), found[0][-1] if found else 0
 
-    def measure(self, kept: Sequence[Labels]) -> Cells:
+    def measure(self, kept: Sequence[Labels], *, fits_in_memory: bool) -> Cells:
         request = self._request
         same = [f"piece.{name} IS NOT DISTINCT FROM kept_series.{name}" for name in self._names]
         shared = {
@@ -154,8 +172,9 @@ class _Aggregator:
         }
         if (quantile := request.stat.quantile) is not None:
             events = self._select(Piece(None, request.start, request.end), request.grid, ["Value"])
-            statement = STATEMENTS["percentiles"].format(
+            statement = STATEMENTS["exact_percentiles" if fits_in_memory else "percentiles"].format(
                 events=events,
+                decimal=f"{Decimal(quantile.numerator) / quantile.denominator:f}",
                 numerator=quantile.numerator,
                 denominator=quantile.denominator,
                 **shared,
@@ -179,6 +198,8 @@ class _Aggregator:
     def _totals(self, grid: Grid, needed: Sequence[str]) -> str:
         start, end = self._request.start, self._request.end
         pieces = plan(grid, start, end) if self._tiers.watermark else [Piece(None, start, end)]
+        if self._is_all_summarized:  # planning that piece takes longer than reading a short span
+            pieces = [piece for piece in pieces if not piece.unsummarized_only]
         if self._reads_expired:  # the tiers have them already
             unsummed = [p for p in pieces if not (p.tier or p.unsummarized_only)]
             pieces += [Piece(expiry.EXPIRED, piece.start, piece.end) for piece in unsummed]

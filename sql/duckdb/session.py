@@ -12,6 +12,7 @@ from timebuckets.sql.templates import load_statements
 Cursor = duckdb.DuckDBPyConnection
 
 ROW_GROUP = 122_880  # the rows that DuckDB compresses together, and skips together
+UNNUMBERED = 2**63 - 1  # the Batch of another writer's rows, and of those in the inbox
 STATEMENTS = load_statements("timebuckets.sql.duckdb", "statements.sql")
 
 

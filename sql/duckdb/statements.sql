@@ -34,6 +34,9 @@ INSERT INTO Receipt SELECT * FROM given;
 -- name: count_batch
 SELECT count(*) FROM TimedEvent WHERE Batch = $batch;
 
+-- name: highest_batch
+SELECT coalesce(max(Batch), $watermark) FROM TimedEvent WHERE Batch > $watermark;
+
 -- name: newest_batch
 SELECT coalesce(max(Batch), $watermark) FROM TimedEvent
 WHERE Batch > $watermark AND Batch < 9223372036854775807;
@@ -93,11 +96,18 @@ SELECT epoch_us(min(DateTime)), epoch_us(max(DateTime)) FROM TimedEvent WHERE {c
 SELECT {keys}, {merged} FROM ({pieces}) GROUP BY {keys}
 
 -- name: busiest_series
-SELECT {names} Events FROM ({totals}) ORDER BY Events DESC, {names} Events LIMIT {most};
+SELECT {names} sum(Events) OVER () FROM ({totals})
+ORDER BY Events DESC, {names} Events LIMIT {most};
 
 -- name: kept_totals
 SELECT Bucket, coalesce(Position, {rest}) AS Series, {merged}
 FROM ({totals}) AS piece LEFT JOIN kept_series ON {same_series}
+GROUP BY ALL LIMIT {most};
+
+-- name: exact_percentiles
+-- Holds every value in memory.
+SELECT Bucket, coalesce(Position, {rest}) AS Series, quantile_disc(Value, {decimal}) AS Percentile
+FROM ({events}) AS piece LEFT JOIN kept_series ON {same_series}
 GROUP BY ALL LIMIT {most};
 
 -- name: percentiles

@@ -15,7 +15,7 @@ import pyarrow as pa
 from timebuckets.core import clock
 from timebuckets.core.backend import CheckReport
 from timebuckets.core.errors import UnavailableError
-from timebuckets.core.events import ALL_TIME, Batch, SeriesKey
+from timebuckets.core.events import Batch, SeriesKey
 from timebuckets.core.query import Filter
 from timebuckets.core.result import Cells, Series
 from timebuckets.sql.control.link import Control
@@ -25,7 +25,7 @@ from timebuckets.sql.duckdb.engine import Engine
 from timebuckets.sql.duckdb.inbox import Inbox
 from timebuckets.sql.duckdb.opening import connect, open_migrated
 from timebuckets.sql.duckdb.reader import Reader
-from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, scalar
+from timebuckets.sql.duckdb.session import STATEMENTS, UNNUMBERED, Cursor, scalar
 from timebuckets.sql.duckdb.tag_summaries import TagSummaries
 from timebuckets.sql.duckdb.writer import Writer, number_foreign_rows
 from timebuckets.sql.store import (
@@ -69,7 +69,7 @@ class DuckDbStore:
         self._summarizing: asyncio.Task[None] | None = None
         self._moves = 0
         self._busy_until = 0.0
-        self._reader = Reader(use_summaries=options.summaries is not False)
+        self._reader = Reader(options)
         self._control = DuckDbControl(self._engine)
         self._tag_summaries = TagSummaries(options.summary_tags)
         self._next_expiry = 0
@@ -80,9 +80,12 @@ class DuckDbStore:
         return await asyncio.to_thread(cls, path, access, options)
 
     def _take_over(self, connection: Cursor) -> None:
-        if not self._read_only:
+        if self._read_only:
+            watermark = scalar(connection, STATEMENTS["watermark"])
+            newest = scalar(connection, STATEMENTS["highest_batch"], watermark=watermark)
+        else:
             newest = number_foreign_rows(connection)
-            self._writer.newest_batch = max(self._writer.newest_batch, newest)
+        self._writer.newest_batch = max(self._writer.newest_batch, newest)
 
     def _reconnect(self) -> Cursor:
         connection = connect(self._path, self._options, read_only=self._read_only)
@@ -112,32 +115,39 @@ class DuckDbStore:
         with _left_to_maintain():
             await self._engine.upkeep(partial(self._maintain, is_busy=True))
 
-    def _in_snapshot(
-        self, work: Callable[[Cursor], T], span: tuple[int, int] = ALL_TIME
-    ) -> Callable[[Cursor], T]:
-        def run(cursor: Cursor) -> T:
-            with self._inbox.snapshot(cursor, span):
-                return work(cursor)
+    def _in_snapshot(self, work: Callable[[Cursor], T], cursor: Cursor) -> T:
+        with self._inbox.snapshot(cursor):
+            return work(cursor)
 
-        return run
-
-    async def _read(self, work: Callable[[Cursor], T], span: tuple[int, int] = ALL_TIME) -> T:
-        return await self._engine.read(self._in_snapshot(work, span))
+    async def _read(self, work: Callable[[Cursor], T]) -> T:
+        return await self._engine.read(partial(self._in_snapshot, work))
 
     async def _empty_inbox(self) -> None:
         if not (self._read_only or self._inbox.is_empty):
             await self._engine.move(self._writer.move_all)
 
     async def receipts(self, keys: Collection[bytes]) -> dict[bytes, Receipt]:
-        return await self._engine.read_for_writer(partial(self._writer.finder.find, keys))
+        def find(cursor: Cursor) -> dict[bytes, Receipt]:
+            self._inbox.settle(cursor)  # a receipt says that its events count
+            return self._writer.finder.find(keys, cursor)
+
+        return await self._engine.read_for_writer(find)
 
     async def series_keys(self) -> set[SeriesKey]:
-        return await self._engine.read_for_writer(self._in_snapshot(self._reader.series_keys))
+        return await self._engine.read_for_writer(
+            partial(self._in_snapshot, self._reader.series_keys)
+        )
 
     async def aggregate(self, request: Aggregation) -> tuple[list[Series], Cells]:
-        return await self._read(
-            partial(self._reader.aggregate, request), (request.start, request.end)
-        )
+        def aggregate(cursor: Cursor) -> tuple[list[Series], Cells]:
+            with self._inbox.snapshot(cursor, (request.start, request.end)) as has_waiting:
+                return self._reader.aggregate(
+                    request,
+                    cursor,
+                    lambda: UNNUMBERED if has_waiting else self._writer.newest_batch,
+                )
+
+        return await self._engine.read(aggregate)
 
     async def extent(self, filters: Sequence[Filter]) -> tuple[int, int] | None:
         return await self._read(partial(self._reader.extent, filters))

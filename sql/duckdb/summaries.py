@@ -10,7 +10,14 @@ from timebuckets.core.backend import CheckReport, Mismatch
 from timebuckets.core.clock import DAY
 from timebuckets.core.phases import phase
 from timebuckets.sql.duckdb.expressions import Bindings, piece_condition
-from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, run_with_table, scalar, transaction
+from timebuckets.sql.duckdb.session import (
+    STATEMENTS,
+    UNNUMBERED,
+    Cursor,
+    run_with_table,
+    scalar,
+    transaction,
+)
 from timebuckets.sql.duckdb.tiers import SQL, Tiers, tag_tiers
 from timebuckets.sql.plan import QUARTERS, TIERS, Piece
 from timebuckets.sql.store import Selection
@@ -18,7 +25,6 @@ from timebuckets.sql.store import Selection
 ROWS_PER_STEP = 1_000_000
 
 _SLOTS_PER_STEP = 96 * 96
-_LAST_NUMBER = 2**63 - 2  # the next marks another writer's rows
 
 
 def main_tiers(cursor: Cursor) -> Tiers:
@@ -48,7 +54,7 @@ def next_step(
 def extend(cursor: Cursor) -> bool:
     """Summarize the next batches, and say whether more may be waiting."""
     tiers = main_tiers(cursor)  # only this thread moves the watermark
-    upto, is_full = next_step(cursor, tiers.watermark, _LAST_NUMBER)
+    upto, is_full = next_step(cursor, tiers.watermark, UNNUMBERED - 1)
     if upto is not None:
         with phase("compaction"), transaction(cursor):
             tiers.add_events(cursor, f"Batch > {tiers.watermark} AND Batch <= {upto}")

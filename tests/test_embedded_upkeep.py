@@ -1,0 +1,133 @@
+"""The embedded store's background work: summaries of tags, and keeping events in order."""
+
+import random
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from support.backend import hits, send, totals
+from support.embedded import sql
+from support.queries import assert_agrees, random_event, random_query
+from timebuckets.core.clock import to_micros
+from timebuckets.sql.duckdb import ordering, reader, tag_summaries
+
+MOMENT = datetime(2024, 4, 6, 15, tzinfo=UTC)
+CHOSEN = "SELECT Tag FROM SummarizedTag ORDER BY Tag"
+TAG_USES = [
+    {"by": "tag.status"},
+    {"by": "host,tag.status", "top": 3},
+    {"by": "event", "tag.status": ["5*"]},
+    {"by": "tag.status", "tag.status": ["200", "503"]},
+    {"by": "tag.path", "tag.status": ["503"]},
+]
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Australia/Lord_Howe"])
+async def test_answers_from_a_tags_summaries_are_exact(open_backend, zone):
+    chance, events = random.Random(zone), []
+
+    async def add_events():
+        more = [random_event(MOMENT, chance) for _ in range(400)]
+        await send(backend, more)
+        events.extend(more)
+
+    async def compare():
+        for use in TAG_USES * 3:
+            await assert_agrees(backend, events, random_query(zone, MOMENT, chance) | use)
+        assert not (await backend.check(repair=False)).mismatches
+
+    backend = await open_backend(summary_tags="status,path")
+    await add_events()
+    await backend.catch_up()
+    await add_events()
+    await compare()
+    await backend.catch_up()
+    await compare()
+    since = MOMENT - timedelta(minutes=50)
+    doomed = [("host", "a"), ("from", since.isoformat()), ("to", "2030-01-01")]
+    await backend.delete(doomed, dry_run=False)
+    events = [each for each in events if each["host"] != "a" or each["time"] < since]
+    await compare()
+
+
+async def test_a_tags_summaries_that_lag_are_completed_from_the_events(open_backend, database):
+    backend = await open_backend(summary_tags="status")
+    await send(backend, hits(MOMENT, tags={"status": "200"}))
+    await backend.catch_up()
+    await backend.close()
+    sql(database, "UPDATE DaySummary_1 SET Events = 100")
+    backend = await open_backend()
+    backend.store._tag_summaries.extend = lambda cursor: False
+    await send(backend, hits(MOMENT, tags={"status": "200"}))
+    await backend.catch_up()
+    await backend.close()
+    backend = await open_backend("read")
+    year = {"by": "tag.status", "start": "2024-01-01", "end": "2025-01-01"}
+    assert await totals(backend, **year) == {"200": 101}
+    await backend.close()
+    backend = await open_backend()
+    report = await backend.check(repair=True)
+    assert ([each.summary for each in report.mismatches], report.repaired) == (["DaySummary_1"], True)
+    assert await totals(backend, **year) == {"200": 2}
+
+
+async def test_tags_with_few_values_are_chosen_and_given_up(open_backend, database, monkeypatch):
+    monkeypatch.setattr(tag_summaries, "SAMPLE", 500)
+
+    async def chosen_after(events, **settings):
+        backend = await open_backend(**settings)
+        await send(backend, events)
+        await backend.catch_up()
+        await backend.close()
+        return [tag for (tag,) in sql(database, CHOSEN)]
+
+    def tagged(count, tags_of):
+        return [hit for n in range(count) for hit in hits(MOMENT, tags=tags_of(n))]
+
+    usual = tagged(600, lambda n: {"status": n % 5, "id": n, "user": n % 2})
+    assert await chosen_after(usual[:100]) == []
+    assert await chosen_after(usual) == ["status", "user"]
+    assert await chosen_after(tagged(300, lambda n: {"user": n})) == ["status"]
+    assert await chosen_after(usual[:1], summary_tags="id") == ["id"]
+    assert await chosen_after(usual[:1], summary_tags="none") == []
+    assert (
+        sql(database, "FROM duckdb_tables() WHERE table_name LIKE 'DaySummary\\_%' ESCAPE '\\'")
+        == []
+    )
+
+
+async def test_expiry_frees_a_tags_summaries(open_backend, database):
+    backend = await open_backend(summary_tags="status")
+    await send(backend, hits("2024-01-01T10:00Z", "2024-03-01T10:00Z", tags={"status": "200"}))
+    await backend.catch_up()
+    while await backend.store.expire(to_micros(datetime(2024, 2, 1))):
+        assert not (await backend.check(repair=False)).mismatches
+    assert await totals(backend, "tag.status", start="2024-02-01") == {"200": 1}
+    await backend.close()
+    assert sql(database, "SELECT sum(Events) FROM HourSummary_1") == [(1,)]
+
+
+@pytest.mark.parametrize("late_share", [0, 0.2, 1])
+async def test_late_events_are_put_in_order(backend, database, monkeypatch, late_share):
+    monkeypatch.setattr(ordering, "GROUP_ROWS", 50)
+    chance = random.Random(1)
+    minutes = [
+        chance.randrange(-9000, 0) if chance.random() < late_share else n for n in range(800)
+    ]
+    await send(backend, hits(*(MOMENT + timedelta(minutes=n) for n in minutes), tags={"a": "b"}))
+    await backend.catch_up()
+    assert await totals(backend, "tag.a") == {"b": 800}
+    assert not (await backend.check(repair=False)).mismatches
+    await backend.close()
+    start = MOMENT.replace(tzinfo=None)
+    stored = sql(database, "SELECT DateTime FROM TimedEvent")
+    assert stored == [(start + timedelta(minutes=n),) for n in sorted(minutes)]
+
+
+async def test_percentiles_of_more_values_than_memory_holds(open_backend, monkeypatch):
+    monkeypatch.setattr(reader, "_BYTES_PER_VALUE", 2**40)
+    backend, chance = await open_backend(), random.Random(1)
+    events = [random_event(MOMENT, chance) for _ in range(1000)]
+    await send(backend, events)
+    for stat in ("p0.1", "p50", "p95", "p99.9") * 3:
+        await assert_agrees(backend, events, random_query("UTC", MOMENT, chance) | {"stat": stat})
