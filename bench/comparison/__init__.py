@@ -1,0 +1,1 @@
+"""Timebuckets beside other time-series databases. `compare.py` is the command."""

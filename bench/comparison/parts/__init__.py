@@ -1,0 +1,1 @@
+"""The parts of the comparison, each of which prints its own table."""

@@ -1,0 +1,94 @@
+"""Timebuckets on its embedded store."""
+
+import json
+import os
+from contextlib import AbstractContextManager
+from datetime import UTC, datetime
+from importlib.metadata import version
+from itertools import chain
+from typing import ClassVar
+
+import pyarrow.parquet as pq
+from harness import COMMAND, timed_command
+
+from comparison.datasets import Dataset
+from comparison.graph import DAY, Answer, Graph
+from comparison.systems.base import LOOPBACK, HttpSystem, Store, bytes_in, free_port
+from comparison.traffic import INGEST_LENGTH, SECOND_MARK, Event, Traffic
+
+_FILE = "events.duckdb"
+
+
+def _rfc3339(second: int) -> str:
+    return datetime.fromtimestamp(second, UTC).isoformat()
+
+
+class PostsNdjson(HttpSystem):
+    ready_path = "/readyz"
+    write_path = "/v1/events"
+    time_format = "%Y-%m-%dT%H:%M:%S"
+
+    def body(self, events: list[Event], traffic: Traffic) -> str:
+        records = (
+            {"event": each.event, "host": each.host}
+            | {"time": f"{SECOND_MARK}.{each.millisecond}Z", "value": each.value}
+            | ({"tags": {"status": each.status}} if traffic.has_status else {})
+            for each in events
+        )
+        return "".join(json.dumps(record, separators=(",", ":")) + "\n" for record in records)
+
+
+class Ours(PostsNdjson, Store):
+    key = "ours"
+    name = "Timebuckets"
+    durability = "yes"
+    # A slow query should be measured, not refused.
+    settings: ClassVar[dict[str, str]] = {"TIMEBUCKETS_QUERY_TIMEOUT": "600"}
+
+    @classmethod
+    def version(cls) -> str:
+        return version("timebuckets")
+
+    def running(self) -> AbstractContextManager[object]:
+        self.port = free_port()
+        command = [*COMMAND, "serve", "--db", _FILE, "--listen", f"{LOOPBACK}:{self.port}"]
+        return self._process(command, self._is_ready, env=os.environ | self.settings)
+
+    def load(self, dataset: Dataset) -> None:
+        file, parts = self.folder / "events.parquet", dataset.parts()
+        first = next(parts)
+        with pq.ParquetWriter(file, first.schema) as writer:
+            for part in chain([first], parts):
+                writer.write_table(part)
+        tags = ["--tag-field", "status"] if dataset.is_rich else []
+        timed_command("import", file, "--db", self.folder / _FILE, *tags)
+        file.unlink()
+
+    def ask(self, graph: Graph, answer_format: str = "json") -> tuple[float, bytes]:
+        query = {"from": _rfc3339(graph.start), "to": _rfc3339(graph.end), "tz": graph.zone}
+        query |= {"every": f"{graph.every // DAY}d" if graph.every else "auto"}
+        query |= {"tag.status": graph.status} if graph.status else {}
+        query |= {"stat": graph.stat, "by": graph.by, "format": answer_format}
+        return self._request("/v1/buckets", **query)
+
+    def read(self, graph: Graph, reply: bytes) -> Answer:
+        result = json.loads(reply)
+        starts = [int(datetime.fromisoformat(text).timestamp()) for text in result["time"]]
+        return {
+            each["labels"][graph.by]: graph.series(starts, each["values"])
+            for each in result["series"]
+        }
+
+    def count_from(self, start: int) -> int:
+        span = {"from": _rfc3339(start), "to": _rfc3339(start + INGEST_LENGTH)}
+        _, reply = self._request("/v1/buckets", every="all", by="none", **span)
+        return sum(sum(each["values"]) for each in json.loads(reply)["series"])
+
+    def disk_bytes(self) -> int:
+        return bytes_in(self.folder, f"{_FILE}*")
+
+
+class Unsummarized(Ours):
+    key = "unsummarized"
+    name = "Without summaries"
+    settings: ClassVar[dict[str, str]] = Ours.settings | {"TIMEBUCKETS_SUMMARIES": "false"}
