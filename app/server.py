@@ -7,6 +7,7 @@ import logging
 import secrets
 import signal
 import socket
+import sys
 import tempfile
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
@@ -31,6 +32,8 @@ from timebuckets.sql.stores import locate, shown
 log = logging.getLogger(__name__)
 
 _SHUTDOWN_SECONDS = 10
+# A commit or a query asks for the interpreter dozens of times, and would wait 5 ms for each.
+_SWITCH_SECONDS = 0.0005
 
 
 def _stop_on_signals() -> asyncio.Event:
@@ -115,6 +118,7 @@ async def serve(
             await asyncio.to_thread(scratch.remove_leftovers, database)
             service_file.write(database, service_file.ServiceAddress(url, token, certificate))
             cleanup.callback(service_file.remove, database)
+        sys.setswitchinterval(float(__import__("os").environ.get("SW", _SWITCH_SECONDS)))
         gc.freeze()  # or each full collection would walk every loaded module, stalling requests
         announce(f"Timebuckets is serving {shown(database)} at {url}")
         if syslog:

@@ -1,6 +1,7 @@
 """The SQL that finds a row's bucket: a search for its run of equal widths, then a division."""
 
 from collections.abc import Callable, Sequence
+from itertools import groupby
 from math import gcd
 
 from timebuckets.core.grid import Grid, Run
@@ -44,6 +45,30 @@ def bucket_number(
         since = whole(-((origin - run.start) // common))
         return f"({scaled} - {since}) {divide} {whole(run.width // common)} + {whole(run.number)}"
 
-    starts = [whole(-((origin - run.start) // unit)) for run in runs]
-    number = search(column, starts, lambda position: within(runs[position]))
+    def in_units(instant: int) -> str:
+        return whole(-((origin - instant) // unit))
+
+    width = max(runs, key=lambda run: run.buckets).width
+    if len(runs) > 1 and width % unit == 0 and (zeros := _zeros(runs, width)):
+        starts = [in_units(since) for since, _ in zeros]
+        zero = search(column, starts, lambda position: in_units(zeros[position][1]))
+        number = f"({column} - {zero}) {divide} {whole(width // unit)}"
+    else:
+        starts = [in_units(run.start) for run in runs]
+        number = search(column, starts, lambda position: within(runs[position]))
     return f"({number}) % {grid.cycle}" if grid.cycle else number
+
+
+def _zeros(runs: Sequence[Run], width: int) -> list[tuple[int, int]] | None:
+    """From which time on, where bucket 0 would start if all had this width.
+
+    A clock change then moves only that, and every row takes the same division.
+    """
+    zeros: list[tuple[int, int]] = []
+    for run in runs:
+        if run.width != width and (run.buckets > 1 or run.width > 2 * width):
+            return None
+        zeros.append((run.start, run.start - run.number * width))
+        if run.width > width:
+            zeros.append((run.start + width, run.end - (run.number + 1) * width))
+    return [next(same) for _, same in groupby(zeros, key=lambda entry: entry[1])]

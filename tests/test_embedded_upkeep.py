@@ -9,7 +9,7 @@ from support.backend import hits, send, totals
 from support.embedded import sql
 from support.queries import assert_agrees, random_event, random_query
 from timebuckets.core.clock import to_micros
-from timebuckets.sql.duckdb import ordering, reader, tag_summaries
+from timebuckets.sql.duckdb import ordering, reader, summaries, tag_summaries
 
 MOMENT = datetime(2024, 4, 6, 15, tzinfo=UTC)
 CHOSEN = "SELECT Tag FROM SummarizedTag ORDER BY Tag"
@@ -67,7 +67,10 @@ async def test_a_tags_summaries_that_lag_are_completed_from_the_events(open_back
     await backend.close()
     backend = await open_backend()
     report = await backend.check(repair=True)
-    assert ([each.summary for each in report.mismatches], report.repaired) == (["DaySummary_1"], True)
+    assert ([each.summary for each in report.mismatches], report.repaired) == (
+        ["DaySummary_1"],
+        True,
+    )
     assert await totals(backend, **year) == {"200": 2}
 
 
@@ -131,3 +134,27 @@ async def test_percentiles_of_more_values_than_memory_holds(open_backend, monkey
     await send(backend, events)
     for stat in ("p0.1", "p50", "p95", "p99.9") * 3:
         await assert_agrees(backend, events, random_query("UTC", MOMENT, chance) | {"stat": stat})
+
+
+async def test_steps_stay_small_after_ordering(backend, database, monkeypatch):
+    monkeypatch.setattr(ordering, "GROUP_ROWS", 5)
+    chance = random.Random(1)
+    for _ in range(11):
+        await send(backend, hits(*(MOMENT - timedelta(chance.random()) for _ in range(10))))
+        await backend.store._empty_inbox()
+    await backend.catch_up()
+    with backend.store._engine.cursor() as cursor:
+        upto, _ = summaries.next_step(cursor, 0, 2**62, 60)
+        taken = cursor.execute(f"SELECT count(*) FROM TimedEvent WHERE Batch <= {upto}")
+        assert taken.fetchall() == [(80,)]
+
+
+async def test_events_too_large_to_order_are_left_as_they_are(backend, monkeypatch, caplog):
+    monkeypatch.setattr(ordering, "GROUP_ROWS", 5)
+    greedy = "SET memory_limit = '40MB'; SELECT len(list(range)) FROM range(1e8::BIGINT)"
+    monkeypatch.setitem(ordering._SQL, "rewrite", greedy)
+    await send(backend, hits(*(MOMENT - timedelta(n % 5) for n in range(80))))
+    await backend.catch_up()
+    await backend.catch_up()
+    assert caplog.text.count("stay out of order") == 1
+    assert await totals(backend) == {"a": 80}

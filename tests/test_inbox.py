@@ -9,6 +9,7 @@ import pytest
 from support.backend import hits, send, totals
 from support.embedded import sql
 from timebuckets import TimebucketsError
+from timebuckets.core.events import Batch
 from timebuckets.ingest.parsing import Delivery
 from timebuckets.sql.duckdb import inbox, writer
 
@@ -99,3 +100,26 @@ async def test_deleted_events_do_not_linger_in_the_inbox(backend):
     assert (await backend.delete(span, dry_run=False)).events == 2
     with backend.store._engine.cursor() as cursor:
         assert cursor.execute(WAITING).fetchall() == [(0,)]
+
+
+@pytest.mark.parametrize("rows_at_once", [3000, 300])
+async def test_large_events_never_jam_the_inbox(open_backend, database, monkeypatch, rows_at_once):
+    event = ("hit", "a", 0, None, {f"t{n}": f"{n:01000}" for n in range(32)})
+    backend = await open_backend(database_memory="2GiB" if rows_at_once < 3000 else "64MiB")
+    stored = 0
+    with monkeypatch.context() as patch:  # as if it were killed
+        patch.setattr(writer.Writer, "move_all", lambda *_: None)
+        while stored < 3000:
+            try:
+                await backend.store.append(Batch.from_rows([event] * rows_at_once))
+            except TimebucketsError:
+                break
+            stored += rows_at_once
+        await backend.close()
+    if rows_at_once < 3000:
+        with pytest.raises(TimebucketsError, match="database_memory"):
+            await open_backend(database_memory="64MiB")
+    backend = await open_backend(database_memory="64MiB" if rows_at_once == 3000 else "256MiB")
+    await send(backend, hits(MOMENT))
+    await backend.close()
+    assert sql(database, "SELECT count(*) FROM TimedEvent") == [(stored + 1,)]

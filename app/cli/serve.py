@@ -61,6 +61,7 @@ def serve(
     idempotency_window: Annotated[Text, option("How long keys last. [86400]", "SECONDS")] = None,
     database_memory: Annotated[Text, option("The embedded database's. [512MiB]", "SIZE")] = None,
     summaries: Summaries = None,
+    summary_tags: Annotated[Text, option("Tags with their own summaries. [auto]", "A,B")] = None,
     table: flags.TableInPlace = None,
     time_field: flags.TimeField = None,
     host_field: flags.HostField = None,

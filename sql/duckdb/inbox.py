@@ -56,13 +56,13 @@ class Inbox:
         self._parcels: tuple[_Parcel, ...] = ()
         self._side = 0
         self._ends = [0, 0]  # of each table's last parcel; 0 if it has none
-        self._moved = self.end = 0
+        self.moved = self.end = 0
         self._is_in_doubt = True  # whether the database holds a parcel beyond `end`
         self.settle(cursor)
 
     @property
     def events(self) -> int:
-        return self.end - self._moved
+        return self.end - self.moved
 
     @property
     def size(self) -> int:
@@ -86,7 +86,7 @@ class Inbox:
                         parcel = _parcel(start, pa.ipc.open_stream(blob).read_all())
                         self._parcels += (parcel,) * (parcel.end > moved)
                         self._side, self._ends[side], self.end = side, parcel.end, parcel.end
-                self._moved, self.end = max(self._moved, moved), max(self.end, moved)
+                self.moved, self.end = max(self.moved, moved), max(self.end, moved)
             self._is_in_doubt = False
 
     def put(self, cursor: Cursor, events: pa.Table, also: Callable[[], None] | None) -> None:
@@ -126,7 +126,7 @@ class Inbox:
                 cursor.execute(_SQL["empty"].format(side=idle))
         with self._changing:
             self._parcels = tuple(each for each in self._parcels if each.end > moved)
-            self._moved = moved
+            self.moved = moved
             if is_spent:
                 self._ends[idle] = 0
 

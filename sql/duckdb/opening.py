@@ -6,7 +6,7 @@ from pathlib import Path
 import duckdb
 
 from timebuckets.core import clock
-from timebuckets.core.errors import StoreError
+from timebuckets.core.errors import StoreError, setting_hint
 from timebuckets.core.phases import phase
 from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, scalar, transaction
 from timebuckets.sql.migrations import load_migrations, pending_migrations
@@ -37,7 +37,7 @@ def open_migrated(path: Path, access: Access, options: StoreOptions) -> Cursor:
     try:
         return _open_migrated(path, access, options)
     except duckdb.Error as error:
-        raise _explain(path, str(error)) from error
+        raise explain(path, str(error)) from error
 
 
 def _open_migrated(path: Path, access: Access, options: StoreOptions) -> Cursor:
@@ -66,7 +66,7 @@ def _open_migrated(path: Path, access: Access, options: StoreOptions) -> Cursor:
     return connection
 
 
-def _explain(path: Path, message: str) -> StoreError:
+def explain(path: Path, message: str) -> StoreError:
     if re.search("set lock|already open|another process|different configuration", message):
         process = re.search(r"\(PID \d+\)", message)
         holder = f"another process {process[0]}" if process else "another process"
@@ -78,5 +78,10 @@ def _explain(path: Path, message: str) -> StoreError:
     if "not a valid DuckDB" in message:
         return StoreError(
             f"{path} is not a database; give --db another path", code="not_a_database"
+        )
+    if message.startswith("Out of Memory"):
+        return StoreError(
+            f"what a crash left in {path} needs more memory to recover than the database may use; "
+            f"raise {setting_hint('database_memory')} to what the service had"
         )
     return StoreError(f"cannot open {path}: {message}")

@@ -4,11 +4,17 @@ DuckDB skips a row group only if all of it lies outside a span, so a few old eve
 would make every short query read them all.
 """
 
+import logging
+
+import duckdb
+
 from timebuckets.core.phases import phase
 from timebuckets.sql.duckdb.session import ROW_GROUP, Cursor, scalar, transaction
 from timebuckets.sql.duckdb.summaries import main_tiers, next_step
 from timebuckets.sql.duckdb.tiers import tag_tiers
 from timebuckets.sql.templates import load_statements
+
+log = logging.getLogger(__name__)
 
 GROUP_ROWS = ROW_GROUP
 _GROUPS_AT_ONCE = 16
@@ -26,9 +32,16 @@ def step(cursor: Cursor) -> bool:
         return False
     batches = {"after": after, "upto": upto}
     overlap = scalar(cursor, _SQL["overlap"].format(rows=GROUP_ROWS, **batches))
-    with phase("ordering"), transaction(cursor):
-        if overlap > _MOST_OVERLAP:
-            last_row = scalar(cursor, _SQL["last_row"].format(**batches))
-            cursor.execute(_SQL["rewrite"].format(last_row=last_row, **batches))
-        cursor.execute(_SQL["move_mark"].format(**batches))
+    move_mark = _SQL["move_mark"].format(**batches)
+    if overlap > _MOST_OVERLAP:
+        try:
+            with phase("ordering"), transaction(cursor):
+                last_row = scalar(cursor, _SQL["last_row"].format(**batches))
+                cursor.execute(_SQL["rewrite"].format(last_row=last_row, **batches))
+                cursor.execute(move_mark)
+            return True
+        except (duckdb.OutOfMemoryException, duckdb.TransactionException) as error:
+            cause = str(error).splitlines()[0]
+            log.warning("Some late events stay out of order, which slows short graphs: %s", cause)
+    cursor.execute(move_mark)
     return True

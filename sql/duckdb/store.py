@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+import duckdb
 import pyarrow as pa
 
 from timebuckets.core import clock
@@ -23,7 +24,7 @@ from timebuckets.sql.duckdb import bulk, ordering, summaries
 from timebuckets.sql.duckdb.control import DuckDbControl
 from timebuckets.sql.duckdb.engine import Engine
 from timebuckets.sql.duckdb.inbox import Inbox
-from timebuckets.sql.duckdb.opening import connect, open_migrated
+from timebuckets.sql.duckdb.opening import connect, explain, open_migrated
 from timebuckets.sql.duckdb.reader import Reader
 from timebuckets.sql.duckdb.session import STATEMENTS, UNNUMBERED, Cursor, scalar
 from timebuckets.sql.duckdb.tag_summaries import TagSummaries
@@ -53,7 +54,7 @@ def _is_over(task: asyncio.Task[None] | None) -> bool:
 
 def _left_to_maintain() -> suppress:
     """`maintain` meets the same fault, and its caller reports it."""
-    return suppress(UnavailableError)
+    return suppress(UnavailableError, duckdb.Error)
 
 
 class DuckDbStore:
@@ -63,11 +64,16 @@ class DuckDbStore:
         self._read_only = access == "read"
         connection = open_migrated(path, access, options)
         self._engine = Engine(connection, self._reconnect, options.queries)
-        self._inbox = Inbox(connection)
+        try:
+            self._inbox = Inbox(connection)
+        except duckdb.Error as error:
+            connection.close()
+            raise explain(path, str(error)) from error
         self._writer = Writer(self._engine, self._inbox, options.memory_bytes // 8)
         self._moving: asyncio.Task[None] | None = None
         self._summarizing: asyncio.Task[None] | None = None
         self._moves = 0
+        self._is_closed = False
         self._busy_until = 0.0
         self._reader = Reader(options)
         self._control = DuckDbControl(self._engine)
@@ -219,6 +225,9 @@ class DuckDbStore:
         return self._control
 
     async def close(self) -> None:
+        if self._is_closed:
+            return
+        self._is_closed = True
         await asyncio.gather(*filter(None, [self._moving]))
         await asyncio.gather(*filter(None, [self._summarizing]))
         try:

@@ -48,6 +48,8 @@ def next_step(
     """The last of the batches that hold about so many rows, and whether there were that many."""
     step = {"watermark": after, "newest": newest, "rows": rows}
     [(upto, found)] = cursor.execute(SQL["next_watermark"], step).fetchall()
+    if found == rows:  # rows that were put in order lie behind newer ones
+        upto = scalar(cursor, SQL["batch_that_fills"], **step | {"newest": upto})
     return upto, found == rows
 
 

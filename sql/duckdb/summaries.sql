@@ -4,6 +4,12 @@ SELECT max(Batch), count(*) FROM (
     LIMIT $rows
 );
 
+-- name: batch_that_fills
+SELECT min(Batch) FROM (
+    SELECT Batch, sum(count(*)) OVER (ORDER BY Batch) AS Reached FROM TimedEvent
+    WHERE Batch > $watermark AND Batch <= $newest GROUP BY Batch
+) WHERE Reached >= $rows;
+
 -- name: quarters
 SELECT ((epoch_us(DateTime) - ({origin})) // {width})::INTEGER AS Slot, {keys},
        count(*) AS Events, count(Value) AS Valued, coalesce(sum(Value), 0) AS Total,

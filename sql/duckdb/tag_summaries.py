@@ -61,7 +61,7 @@ class TagSummaries:
             return []
         self._sampled_row = newest
         limits = {"fewest_events": SAMPLE // 100, "most_values": _FEW_VALUES}
-        statement = _SQL["sampled_tags"].format(after=newest - SAMPLE, **limits)
+        statement = _SQL["sampled_tags"].format(after=newest - SAMPLE, newest=newest, **limits)
         return [tag for (tag,) in cursor.execute(statement).fetchall()]
 
     def _extend(self, cursor: Cursor, tiers: Tiers, watermark: int) -> bool:

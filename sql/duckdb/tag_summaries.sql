@@ -33,7 +33,8 @@ SELECT max(rowid) FROM TimedEvent WHERE Batch >= $watermark;
 -- name: sampled_tags
 -- The commonest of those with few values, among the rows that were stored last.
 SELECT entry.key FROM (
-    SELECT unnest(map_entries(Tags)) AS entry FROM TimedEvent WHERE rowid > {after}
+    SELECT unnest(map_entries(Tags)) AS entry FROM TimedEvent
+    WHERE rowid > {after} AND rowid <= {newest}
 ) GROUP BY entry.key
 HAVING count(*) >= {fewest_events} AND count(DISTINCT entry.value) <= {most_values}
 ORDER BY count(*) DESC, count(DISTINCT entry.value) = 1, entry.key LIMIT 100;

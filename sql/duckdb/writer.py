@@ -63,8 +63,9 @@ class Writer:
         events = batch.to_table().combine_chunks()  # DuckDB pays for each chunk
         if receipts:
             self.finder.note([receipt.key for receipt in receipts])
+        is_small = 0 < len(events) < ROW_GROUP and events.nbytes < self._most_bytes // 2
         # What TimedEvent would refuse must not be acknowledged.
-        if 0 < len(events) < ROW_GROUP and all(t in range(*ALL_TIME) for t in time_range(events)):
+        if is_small and all(time in range(*ALL_TIME) for time in time_range(events)):
             self._put(events, receipts)
         else:
             self._insert_at_once(events, receipts)
@@ -104,14 +105,20 @@ class Writer:
 
     def move_all(self, cursor: Cursor) -> None:
         with self._inserting:
-            for _ in range(2):  # one for each of its tables
+            end = self._inbox.end  # what comes meanwhile may stay
+            while self._inbox.moved < end:
+                self._move(cursor, self._inbox.events)
+            for _ in range(2):  # each of its tables may still hold what has been moved
                 if not self._inbox.is_empty:
                     self._move(cursor, self._inbox.events)
 
     def _move(self, cursor: Cursor, most: int) -> None:
+        # More may be waiting than fits, if the last start had more memory.
+        fitting = self._inbox.events * self._most_bytes // max(1, self._inbox.size) + 1
         self.newest_batch += 1
         with phase("moving"):
-            self._inbox.move(cursor, most, partial(_insert, cursor, self.newest_batch))
+            insert = partial(_insert, cursor, self.newest_batch)
+            self._inbox.move(cursor, min(most, fitting), insert)
 
     def _insert_at_once(self, events: pa.Table, receipts: Sequence[Receipt]) -> None:
         with self._inserting:
