@@ -49,6 +49,7 @@ async def test_rows_inserted_by_hand_count_at_once(backend, open_backend, databa
         ("UPDATE HourSummary SET Total = Total + 0.01", "HourSummary"),
         ("DELETE FROM QuarterHourSummary", "QuarterHourSummary"),
         ("INSERT INTO DaySummary FROM DaySummary", "DaySummary"),
+        ("DELETE FROM HostHourSummary", "HostHourSummary"),
         ("DELETE FROM TagSummary", "TagSummary"),
         ("UPDATE TimedEvent SET Host = 'b'", "SeriesSummary"),
     ],
@@ -66,12 +67,18 @@ def test_check_finds_damage_and_repair_mends_it(cli, database, damage, table):
 def test_long_spans_are_read_from_the_summaries(cli, database):
     Path("e.csv").write_text("time,event\n2020-01-01T10:00Z,hit\n")
     cli("import", "e.csv")
-    tiers = {"DaySummary": 1000, "HourSummary": 100, "QuarterHourSummary": 10}
+    tiers = {
+        "DaySummary": 1000,
+        "HourSummary": 200,
+        "HostHourSummary": 100,
+        "QuarterHourSummary": 10,
+    }
     for table, events in tiers.items():
         sql(database, f"UPDATE {table} SET Events = {events}")
     span = ("--from", "2020-01-01", "--to", "2020-01-02", "--fill", "none", "--format", "csv")
     for every, events in {"1d": 1000, "2h": 100, "30m": 10, "1m": 1}.items():
         assert cli("query", "--every", every, *span).output.endswith(f",{events}\n")
+    assert cli("query", "--every", "2h", "--by", "event", *span).output.endswith(",200\n")
 
 
 @pytest.mark.parametrize("command", [["serve", "--listen", "0"], ["migrate"], ["send", "e"]])

@@ -10,8 +10,7 @@ import duckdb
 
 from timebuckets.core.phases import phase
 from timebuckets.sql.duckdb.session import ROW_GROUP, Cursor, scalar, transaction
-from timebuckets.sql.duckdb.summaries import main_tiers, next_step
-from timebuckets.sql.duckdb.tiers import tag_tiers
+from timebuckets.sql.duckdb.summaries import all_tiers, next_step
 from timebuckets.sql.templates import load_statements
 
 log = logging.getLogger(__name__)
@@ -25,7 +24,7 @@ _SQL = load_statements("timebuckets.sql.duckdb", "ordering.sql")
 
 def step(cursor: Cursor) -> bool:
     """Looks at the next groups, if there are enough. Only at those that every summary covers."""
-    newest = min(tiers.watermark for tiers in (main_tiers(cursor), *tag_tiers(cursor)))
+    newest = min(tiers.watermark for tiers in all_tiers(cursor))
     after = scalar(cursor, _SQL["mark"])
     upto, is_full = next_step(cursor, after, newest, _GROUPS_AT_ONCE * GROUP_ROWS)
     if not is_full:

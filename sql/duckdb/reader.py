@@ -82,6 +82,8 @@ class Reader:
         tiers = Tiers(watermark if self._use_summaries and not tags else 0)
         if tags and self._use_summaries:
             tiers = next((each for each in tag_tiers(cursor) if {each.tag} == tags), tiers)
+        if "event" not in labels:
+            tiers = tiers.per_host()
         reads_expired = has_expired and _can_use_expired(cursor, request)
         aggregator = _Aggregator(
             cursor, request, tiers, newest_batch(), reads_expired=reads_expired

@@ -19,7 +19,7 @@ from timebuckets.sql.duckdb.session import (
     transaction,
 )
 from timebuckets.sql.duckdb.tiers import SQL, Tiers, tag_tiers
-from timebuckets.sql.plan import QUARTERS, TIERS, Piece
+from timebuckets.sql.plan import HOURS, QUARTERS, TIERS, Piece
 from timebuckets.sql.store import Selection
 
 ROWS_PER_STEP = 1_000_000
@@ -29,6 +29,10 @@ _SLOTS_PER_STEP = 96 * 96
 
 def main_tiers(cursor: Cursor) -> Tiers:
     return Tiers(scalar(cursor, STATEMENTS["watermark"]))
+
+
+def all_tiers(cursor: Cursor) -> list[Tiers]:
+    return [main_tiers(cursor), *tag_tiers(cursor)]
 
 
 def _add_totals(cursor: Cursor, condition: str, parameters: dict[str, str] | None = None) -> None:
@@ -77,12 +81,19 @@ def follow_deletion(cursor: Cursor, deleted: Selection) -> None:
         statement = SQL["delete_rows"].format(table=table, condition=condition)
         cursor.execute(statement, bindings.values)
 
-    for tiers in (Tiers(watermark), *tag_tiers(cursor)):
+    for tiers in all_tiers(cursor):
         for tier in TIERS:
             remove(tiers.table(tier), within(Piece(tier, start, end)))
         summarized = f"Batch <= {tiers.watermark} AND {within(Piece(None, start, end))}"
         tiers.add_events(cursor, summarized, bindings.values)
     _add_totals(cursor, within(Piece(QUARTERS, start, end)), bindings.values)
+    first, last = HOURS.slot(start), HOURS.slot(end) - 1
+    for tiers in all_tiers(cursor):
+        hours = piece_condition(Piece(HOURS, start, end), watermark)
+        cursor.execute(
+            SQL["delete_rows"].format(table=tiers.per_host().table(HOURS), condition=hours)
+        )
+        tiers.extend_per_host(cursor, tiers.table(HOURS), first, last)
     remove("SeriesSummary", series)
     spans = SQL["summarized_spans"].format(watermark=watermark)
     cursor.execute(SQL["list_series"].format(spans=spans, condition=series), bindings.values)
@@ -93,8 +104,8 @@ def follow_deletion(cursor: Cursor, deleted: Selection) -> None:
 def rebuild(cursor: Cursor) -> None:
     with transaction(cursor):
         cursor.execute(SQL["clear"])
-        for table in (tiers.table(tier) for tiers in tag_tiers(cursor) for tier in TIERS):
-            cursor.execute(SQL["delete_rows"].format(table=table, condition="true"))
+        for tiers, tier in (pair for each in all_tiers(cursor) for pair in each.each()):
+            cursor.execute(SQL["delete_rows"].format(table=tiers.table(tier), condition="true"))
         [(first, last)] = cursor.execute(SQL["expired_slots"]).fetchall()
         for slot in range(first, last + 1, _SLOTS_PER_STEP) if first else ():
             slots = f"Slot >= {slot} AND Slot < {slot + _SLOTS_PER_STEP}"
@@ -105,8 +116,8 @@ def rebuild(cursor: Cursor) -> None:
 
 def compare(cursor: Cursor) -> CheckReport:
     watermark = scalar(cursor, STATEMENTS["watermark"])
-    all_tiers = (Tiers(watermark), *tag_tiers(cursor))
-    comparisons = {each.table(tier): each.comparison(tier) for each in all_tiers for tier in TIERS}
+    tables = (pair for each in all_tiers(cursor) for pair in each.each())
+    comparisons = {tiers.table(tier): tiers.comparison(tier) for tiers, tier in tables}
     spans = SQL["summarized_spans"].format(watermark=watermark)
     comparisons["SeriesSummary"] = SQL["compare_series"].format(spans=spans)
     comparisons["TagSummary"] = SQL["compare_tags"].format(watermark=watermark)

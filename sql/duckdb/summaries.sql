@@ -43,16 +43,23 @@ UPDATE {table} AS old
 SET Events = old.Events + Delta.Events, Valued = old.Valued + Delta.Valued,
     Total = old.Total + Delta.Total, Smallest = least(old.Smallest, Delta.Smallest),
     Largest = greatest(old.Largest, Delta.Largest)
-FROM Gathered AS Delta
+FROM {delta} AS Delta
 WHERE old.Slot BETWEEN {first} AND {last} AND old.Slot = Delta.Slot AND {same_keys};
 
 -- Not a MERGE: new rows must go in by time, so that min/max zones can skip them.
 INSERT INTO {table}
 SELECT Slot, Slot * {quarters} // 4 % 24, {keys}, Events, Valued, Total, Smallest, Largest
-FROM Gathered AS Delta
+FROM {delta} AS Delta
 ANTI JOIN (SELECT * FROM {table} WHERE Slot BETWEEN {first} AND {last}) AS old
 ON old.Slot = Delta.Slot AND {same_keys}
 ORDER BY Slot;
+
+-- name: per_host
+(
+    SELECT Slot, {keys}, sum(Events)::BIGINT AS Events, sum(Valued)::BIGINT AS Valued,
+           sum(Total) AS Total, min(Smallest) AS Smallest, max(Largest) AS Largest
+    FROM {table} WHERE Slot BETWEEN {first} AND {last} GROUP BY ALL
+)
 
 -- name: extend_series
 MERGE INTO SeriesSummary AS old
@@ -93,9 +100,6 @@ UNION ALL
 SELECT Host, Event, FirstTime, LastTime FROM ExpiredSummary
 
 -- name: clear
-DELETE FROM QuarterHourSummary;
-DELETE FROM HourSummary;
-DELETE FROM DaySummary;
 DELETE FROM SeriesSummary;
 DELETE FROM TagSummary;
 UPDATE SummaryWatermark SET Batch = 0;
@@ -109,7 +113,7 @@ SELECT Batch, Tag, Id FROM SummarizedTag ORDER BY Id;
 
 -- name: expired_in_tier
 UNION ALL
-SELECT Slot // {quarters}, Host, Event, Events, Valued, Total, Smallest, Largest FROM ExpiredSummary
+SELECT Slot // {quarters}, {keys}, Events, Valued, Total, Smallest, Largest FROM ExpiredSummary
 
 -- name: after_expired
 -- No query reads a tag's summaries where events have expired.

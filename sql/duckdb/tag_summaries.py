@@ -11,7 +11,7 @@ from timebuckets.sql.duckdb.expressions import time_literal
 from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, scalar, transaction
 from timebuckets.sql.duckdb.summaries import next_step
 from timebuckets.sql.duckdb.tiers import SQL, Tiers, tag_tiers
-from timebuckets.sql.plan import DAYS, TIERS
+from timebuckets.sql.plan import DAYS
 from timebuckets.sql.templates import load_statements
 
 log = logging.getLogger(__name__)
@@ -89,20 +89,21 @@ def _create(cursor: Cursor, tag: str) -> None:
     used = {tiers.number for tiers in tag_tiers(cursor)}
     tiers = Tiers(0, tag, next(number for number in count(1) if number not in used))
     with transaction(cursor):
-        for tier in TIERS:
-            cursor.execute(_SQL["create_tier"].format(table=tiers.table(tier)))
+        for own, tier in tiers.each():
+            event = "" if own.merges_events else _SQL["event_column"]
+            cursor.execute(_SQL["create_tier"].format(table=own.table(tier), event=event))
         cursor.execute(_SQL["register"], {"number": tiers.number, "tag": tag})
 
 
 def _drop(cursor: Cursor, tiers: Tiers) -> None:
     with transaction(cursor):
-        for tier in TIERS:
-            cursor.execute(_SQL["drop_tier"].format(table=tiers.table(tier)))
+        for own, tier in tiers.each():
+            cursor.execute(_SQL["drop_tier"].format(table=own.table(tier)))
         cursor.execute(_SQL["unregister"], {"number": tiers.number})
 
 
 def forget_expired(cursor: Cursor, before: int) -> None:
     for tiers in tag_tiers(cursor):
-        for tier in TIERS:
+        for own, tier in tiers.each():
             fields = {"slot": tier.slot(before), "before": time_literal(before)}
-            cursor.execute(_SQL["forget_expired"].format(table=tiers.table(tier), **fields))
+            cursor.execute(_SQL["forget_expired"].format(table=own.table(tier), **fields))

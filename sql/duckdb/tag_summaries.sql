@@ -3,7 +3,7 @@ CREATE TABLE {table} (
     Slot     INTEGER NOT NULL,
     HH       TINYINT NOT NULL,
     Host     VARCHAR NOT NULL,
-    Event    VARCHAR NOT NULL,
+    {event}
     TagValue VARCHAR,  -- null: the events without the tag
     Events   BIGINT NOT NULL,
     Valued   BIGINT NOT NULL,
@@ -11,6 +11,9 @@ CREATE TABLE {table} (
     Smallest DOUBLE,
     Largest  DOUBLE
 );
+
+-- name: event_column
+Event    VARCHAR NOT NULL,
 
 -- name: drop_tier
 DROP TABLE IF EXISTS {table};

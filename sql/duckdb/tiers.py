@@ -1,10 +1,10 @@
 """One set of summary tiers: the main one, or one that also tells a tag's values apart."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from timebuckets.sql.duckdb.session import Cursor
-from timebuckets.sql.plan import QUARTERS, SLOT_ORIGIN, TIERS, Tier
+from timebuckets.sql.plan import HOURS, QUARTERS, SLOT_ORIGIN, TIERS, Tier
 from timebuckets.sql.templates import load_statements
 
 SQL = load_statements("timebuckets.sql.duckdb", "summaries.sql")
@@ -17,24 +17,31 @@ class Tiers:
     watermark: int
     tag: str | None = None
     number: int = 0
+    merges_events: bool = False  # as a query that names no event may read them
 
     @property
     def keys(self) -> str:
-        return "Host, Event" if self.tag is None else "Host, Event, TagValue"
+        return "Host" + ", Event" * (not self.merges_events) + ", TagValue" * (self.tag is not None)
 
     @property
     def keys_of_events(self) -> str:
-        if self.tag is None:
-            return self.keys
-        quoted = self.tag.replace("'", "''")
-        return f"Host, Event, Tags['{quoted}'] AS TagValue"
+        quoted = (self.tag or "").replace("'", "''")
+        return self.keys.replace("TagValue", f"Tags['{quoted}'] AS TagValue")
 
     def _same_keys(self, one: str, other: str) -> str:
         keys = self.keys.split(", ")
         return " AND ".join(f"{one}.{key} IS NOT DISTINCT FROM {other}.{key}" for key in keys)
 
     def table(self, tier: Tier) -> str:
-        return tier.table if self.tag is None else f"{tier.table}_{self.number}"
+        name = "HostHourSummary" if self.merges_events and tier is HOURS else tier.table
+        return name if self.tag is None else f"{name}_{self.number}"
+
+    def per_host(self) -> "Tiers":
+        return replace(self, merges_events=True)
+
+    def each(self) -> list[tuple["Tiers", Tier]]:
+        """One for each of the tables."""
+        return [*((self, tier) for tier in TIERS), (self.per_host(), HOURS)]
 
     def quarters_of(self, table: str, condition: str) -> str:
         """The totals of a table of events. The main ones are as ExpiredSummary holds them."""
@@ -55,25 +62,40 @@ class Tiers:
         [(first, last)] = cursor.execute(SQL["gathered_slots"]).fetchall()
         if first is None:
             return
-        shared = {"keys": self.keys, "same_keys": self._same_keys("old", "Delta")}
         for finer, tier in pairwise([QUARTERS, *reversed(TIERS)]):
             if tier is not finer or not is_grouped:
-                cursor.execute(SQL["coarsen"].format(factor=tier.width // finer.width, **shared))
-            quarters = tier.width // QUARTERS.width
-            slots = {"quarters": quarters, "first": first // quarters, "last": last // quarters}
-            cursor.execute(SQL["extend_tier"].format(table=self.table(tier), **slots, **shared))
+                factor = tier.width // finer.width
+                cursor.execute(SQL["coarsen"].format(factor=factor, keys=self.keys))
+            slots = (first * QUARTERS.width // tier.width, last * QUARTERS.width // tier.width)
+            self.extend(cursor, tier, "Gathered", *slots)
+            if tier is HOURS:
+                self.extend_per_host(cursor, "Gathered", *slots)
         if self.tag is None:
             cursor.execute(SQL["extend_series"])
+
+    def extend_per_host(self, cursor: Cursor, hours: str, first: int, last: int) -> None:
+        hosts = self.per_host()
+        delta = SQL["per_host"].format(table=hours, keys=hosts.keys, first=first, last=last)
+        hosts.extend(cursor, HOURS, delta, first, last)
+
+    def extend(self, cursor: Cursor, tier: Tier, delta: str, first: int, last: int) -> None:
+        """Adds totals that lie between two slots."""
+        statements = SQL["extend_tier"].format(
+            table=self.table(tier), delta=delta, first=first, last=last, keys=self.keys,
+            same_keys=self._same_keys("old", "Delta"), quarters=tier.width // QUARTERS.width,
+        )  # fmt: skip
+        cursor.execute(statements)
 
     def comparison(self, tier: Tier) -> str:
         """A statement that counts the tier's wrong rows."""
         quarters = tier.width // QUARTERS.width
         is_main = self.tag is None
+        expired = SQL["expired_in_tier"].format(quarters=quarters, keys=self.keys)
         return SQL["compare_tier"].format(
             table=self.table(tier), keys=self.keys, keys_of_events=self.keys_of_events,
             origin=SLOT_ORIGIN, width=tier.width, quarters=quarters, watermark=self.watermark,
             same_keys=self._same_keys("e", "s"),
-            expired=SQL["expired_in_tier"].format(quarters=quarters) if is_main else "",
+            expired=expired if is_main else "",
             compared="true" if is_main else SQL["after_expired"].format(quarters=quarters),
         )  # fmt: skip
 

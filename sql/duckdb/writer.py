@@ -64,8 +64,7 @@ class Writer:
         if receipts:
             self.finder.note([receipt.key for receipt in receipts])
         is_small = 0 < len(events) < ROW_GROUP and events.nbytes < self._most_bytes // 2
-        # What TimedEvent would refuse must not be acknowledged.
-        if is_small and all(time in range(*ALL_TIME) for time in time_range(events)):
+        if is_small and _keeps_the_constraints(events):
             self._put(events, receipts)
         else:
             self._insert_at_once(events, receipts)
@@ -142,6 +141,12 @@ class Writer:
                 return bool(scalar(cursor, STATEMENTS["count_batch"], batch=number))
         except duckdb.Error as error:
             raise commit_unknown() from error
+
+
+def _keeps_the_constraints(events: pa.Table) -> bool:
+    """What TimedEvent would refuse must not be acknowledged."""
+    is_filled = not any(events[name].null_count for name in ("event", "host", "time"))
+    return is_filled and all(time in range(*ALL_TIME) for time in time_range(events))
 
 
 def _is_in_order(events: pa.Table) -> bool:
