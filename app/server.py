@@ -118,7 +118,7 @@ async def serve(
             await asyncio.to_thread(scratch.remove_leftovers, database)
             service_file.write(database, service_file.ServiceAddress(url, token, certificate))
             cleanup.callback(service_file.remove, database)
-        sys.setswitchinterval(float(__import__("os").environ.get("SW", _SWITCH_SECONDS)))
+        sys.setswitchinterval(_SWITCH_SECONDS)
         gc.freeze()  # or each full collection would walk every loaded module, stalling requests
         announce(f"Timebuckets is serving {shown(database)} at {url}")
         if syslog:

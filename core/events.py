@@ -96,7 +96,7 @@ class Batch:
     size: int = 0
 
     def __len__(self) -> int:
-        return len(self.rows) + sum(map(len, self.tables))
+        return len(self.rows) + (sum(map(len, self.tables)) if self.tables else 0)
 
     def extend(self, other: "Batch") -> None:
         self.tables += other.tables

@@ -71,6 +71,7 @@ class Batcher:
     def __init__(self, store: EventStore, most_series: int) -> None:
         self._store = store
         self._most_series = most_series
+        self._loop = asyncio.get_running_loop()  # asking for it is a system call
         self._known_series: set[SeriesKey] | None = None
         self._next_look = 0.0
         self._last_failure = ""
@@ -89,7 +90,7 @@ class Batcher:
 
         Cancelling it ends only the waiting: the commit goes on, and `on_end` follows it.
         """
-        outcome: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        outcome: asyncio.Future[str] = self._loop.create_future()
         self._waiting.append(_Submission(batch, answer, receipt, outcome, time.monotonic(), on_end))
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._commit_all())

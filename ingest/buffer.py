@@ -34,8 +34,9 @@ class Reservation:
                 f"this request alone needs more than the buffer's {buffer.limit:,} bytes; "
                 f"send fewer events at a time, or raise {setting_hint('max_buffer_bytes')}"
             )
+        if (extra := size - self._size) <= 0:
+            return
         with buffer.lock:
-            extra = max(0, size - self._size)
             if buffer.used + extra > buffer.limit:
                 raise UnavailableError(
                     "too many events are waiting for their commit; send these again shortly, "

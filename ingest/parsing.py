@@ -31,7 +31,7 @@ _INLINE_BYTES = 4096
 # Larger bodies have a thread of their own, so that ordinary ones never queue behind them. More
 # threads would only pass the interpreter back and forth.
 _ORDINARY_BYTES = 512 * 1024
-_GROUP_BYTES = 2**20
+_GROUP_BYTES = 3 * 2**20
 # What a waiting request costs besides its events, so that their number has a bound too.
 _BYTES_PER_REQUEST = 2048
 
@@ -166,8 +166,9 @@ class Parser:
         return ready
 
     def parse(self, delivery: Delivery, reservation: Reservation) -> Parsed:
-        arrival, is_small = clock.now(), delivery.is_plain_json and delivery.is_quick
-        batch = lone_event(delivery.body, self._plain, arrival) if is_small else None
+        arrival, batch = clock.now(), None
+        if len(delivery.body) <= _INLINE_BYTES and delivery.is_plain_json:
+            batch = lone_event(delivery.body, self._plain, arrival)
         return self._parse(delivery, reservation, arrival, batch)
 
     def _parse(

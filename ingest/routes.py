@@ -40,9 +40,12 @@ async def receive(
     key = request.headers.get("Idempotency-Key")
     limit, reservation = intake.options.max_request_bytes, intake.reserve()
     try:
-        body = await read_into_buffer(
-            request, limit, reservation, wire.longest_body if wire else None
-        )
+        if wire is None and request.content.is_eof():  # as a small body is, with its headers
+            body = request.content.read_nowait()
+            reservation.grow_to(len(body))
+        else:
+            longest = wire.longest_body if wire else None
+            body = await read_into_buffer(request, limit, reservation, longest)
     except BaseException:
         reservation.release()
         raise
