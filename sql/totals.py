@@ -71,7 +71,11 @@ def _distinct(labels: pa.Table, rows: int) -> tuple[list[Labels], np.ndarray]:
     for column in labels.columns if rows else ():
         encoded = column.combine_chunks().dictionary_encode(null_encoding="encode")
         texts = encoded.dictionary.to_pylist()
-        pairs = pa.array(groups * len(texts) + encoded.indices.to_numpy()).dictionary_encode()
+        codes = encoded.indices.to_numpy().astype(np.int64)
+        if len(found) == 1:
+            found, groups = [(*found[0], text) for text in texts], codes
+            continue
+        pairs = pa.array(groups * len(texts) + codes).dictionary_encode()
         numbers = (divmod(pair, len(texts)) for pair in pairs.dictionary.to_pylist())
         found = [(*found[group], texts[text]) for group, text in numbers]
         groups = pairs.indices.to_numpy().astype(np.int64)

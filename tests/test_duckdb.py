@@ -126,7 +126,7 @@ def endless_queries(monkeypatch):
 
     log = []
 
-    def aggregate(self, request, cursor, newest_batch):
+    def aggregate(self, request, cursor, unsummarized):
         log.append("started")
         try:
             cursor.execute("SELECT max(hash(range)) FROM range(1e15::BIGINT)").fetchall()

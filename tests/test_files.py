@@ -204,7 +204,7 @@ def test_arrow_reads_csv_just_as_python_does(monkeypatch):
         content, readings = b"time,host,event,value,tag.t,note\n" + body, []
         for fewest in (0, 10**9):
             monkeypatch.setattr(csv, "_FEWEST_FOR_ARROW", fewest)
-            monkeypatch.setattr("timebuckets.ingest.validation._FEWEST_FOR_COLUMNS", fewest)
+            monkeypatch.setattr("timebuckets.ingest.validation.FEWEST_FOR_COLUMNS", fewest)
             readings.append(outcome(content, source_tz="Europe/Berlin"))
         assert readings[0] == readings[1], content
     assert sum(block is not None for block in used) > 50

@@ -138,7 +138,7 @@ def test_whole_columns_read_mangled_text_just_as_single_fields_do(monkeypatch):
         body = f'event,{field}\ne,"{"".join(letters)}"\n'
         readings = []
         for fewest in (1, 2):
-            monkeypatch.setattr(validation, "_FEWEST_FOR_COLUMNS", fewest)
+            monkeypatch.setattr(validation, "FEWEST_FOR_COLUMNS", fewest)
             readings.append(read(body, is_csv=True))
         assert readings[0] == readings[1], body
 

@@ -9,6 +9,11 @@ from timebuckets.core.query import Filter, tag_of
 from timebuckets.sql import expiry, numbering
 from timebuckets.sql.plan import SLOT_ORIGIN, Piece
 
+# Where a table has a tag's value.
+IN_MAP = "Tags[{}]"
+IN_LIST = "list_filter(Tags, lambda entry: entry.key = {})[1].value"
+IN_TIER = "TagValue"
+
 
 class Bindings:
     """The parameters of one statement."""
@@ -22,14 +27,14 @@ class Bindings:
         self.values[name] = text
         return f"${name}"
 
-    def label(self, label: str, *, in_tier: bool = False) -> str:
+    def label(self, label: str, tags: str = IN_MAP) -> str:
         tag = tag_of(label)
         if tag is None:
             return {"host": "Host", "event": "Event"}[label]
-        return "TagValue" if in_tier else f"Tags[{self.bind(tag)}]"
+        return tags if tags == IN_TIER else tags.format(self.bind(tag))
 
-    def condition(self, filters: Sequence[Filter], *, in_tier: bool = False) -> str:
-        tests = (self._any_of(each, self.label(each.label, in_tier=in_tier)) for each in filters)
+    def condition(self, filters: Sequence[Filter], tags: str = IN_MAP) -> str:
+        tests = (self._any_of(each, self.label(each.label, tags)) for each in filters)
         return " AND ".join(f"({test})" for test in tests) or "true"
 
     def _any_of(self, wanted: Filter, column: str) -> str:

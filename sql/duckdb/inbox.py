@@ -7,14 +7,17 @@ checkpoint. So a commit stores only one blob, and readers add the waiting events
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from timebuckets.core.events import ALL_TIME
+from timebuckets.core.events import ALL_TIME, SCHEMA
 from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, run_with_table, scalar, transaction
 from timebuckets.sql.templates import load_statements
 
+T = TypeVar("T")
+
+_NOTHING = SCHEMA.empty_table()
 _SQL = load_statements("timebuckets.sql.duckdb", "inbox.sql")
 _PACKED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 _WORTH_PACKING = 1000
@@ -131,19 +134,20 @@ class Inbox:
                 self._ends[idle] = 0
 
     @contextmanager
-    def snapshot(self, cursor: Cursor, span: tuple[int, int] = ALL_TIME) -> Iterator[bool]:
-        """A transaction in which TimedEvent has the waiting events too, or those of a span.
-
-        Says whether there are any.
-        """
+    def snapshot(self, cursor: Cursor, span: tuple[int, int] = ALL_TIME) -> Iterator[pa.Table]:
+        """A transaction, and the events that its TimedEvent lacks: at least those of a span."""
         # Taken first: whatever has left memory by now, the transaction sees as moved.
         parcels = [each for each in self._parcels if each.last >= span[0] and each.first < span[1]]
         with transaction(cursor):
-            waiting = parcels and _after(scalar(cursor, _SQL["moved"]), parcels)
+            yield _after(scalar(cursor, _SQL["moved"]), parcels) if parcels else _NOTHING
+
+    def overlaid(self, work: Callable[[Cursor], T], cursor: Cursor) -> T:
+        """Runs work in a transaction in which TimedEvent has the waiting events too."""
+        with self.snapshot(cursor) as waiting:
             if waiting:
                 cursor.register("waiting", waiting)
                 cursor.execute(_SQL["overlay"].format(database=self._database))
-            yield bool(waiting)
+            return work(cursor)
 
 
 def _with_few_small(parcels: tuple[_Parcel, ...]) -> tuple[_Parcel, ...]:

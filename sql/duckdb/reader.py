@@ -2,15 +2,19 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
+from typing import NamedTuple
 
 import pyarrow as pa
 
-from timebuckets.core.events import SeriesKey
+from timebuckets.core.events import SCHEMA, SeriesKey
 from timebuckets.core.grid import Grid
 from timebuckets.core.query import Filter, tag_of
 from timebuckets.core.result import Cells, Series
 from timebuckets.sql import expiry, totals
 from timebuckets.sql.duckdb.expressions import (
+    IN_LIST,
+    IN_MAP,
+    IN_TIER,
     Bindings,
     bucket_number,
     piece_condition,
@@ -39,6 +43,9 @@ _OF_AN_EVENT = {
 _MOST_CELLS_IN_ONE_PASS = 500_000
 # For an exact percentile: 8 bytes, in lists that double, in four queries at once.
 _BYTES_PER_VALUE = 64
+_COLUMNS = ["Event", "Host", "DateTime", "Value", "Tags"]
+_ENTRY = pa.struct([pa.field("key", pa.string(), nullable=False), ("value", pa.string())])
+_AS_LISTS = SCHEMA.set(len(SCHEMA) - 1, pa.field("tags", pa.list_(_ENTRY)))
 
 
 def _names_a_tag(labels: Iterable[str]) -> bool:
@@ -63,6 +70,11 @@ def _can_use_expired(cursor: Cursor, request: Aggregation) -> bool:
     return need == "ends"
 
 
+class Unsummarized(NamedTuple):
+    waiting: pa.Table  # in the inbox
+    newest_batch: Callable[[], int]  # no row that has been seen has a higher number
+
+
 class Reader:
     def __init__(self, options: StoreOptions) -> None:
         self._use_summaries = options.summaries is not False
@@ -72,9 +84,8 @@ class Reader:
         return int(scalar(cursor, STATEMENTS["watermark"])) if self._use_summaries else 0
 
     def aggregate(
-        self, request: Aggregation, cursor: Cursor, newest_batch: Callable[[], int]
+        self, request: Aggregation, cursor: Cursor, unsummarized: Unsummarized
     ) -> tuple[list[Series], Cells]:
-        """No row that the cursor sees in the span has a number above `newest_batch()`."""
         labels = [*request.by, *(each.label for each in request.filters)]
         tags = {tag for label in labels if (tag := tag_of(label)) is not None}
         state = cursor.execute(STATEMENTS["summary_state"]).fetchall()
@@ -85,9 +96,7 @@ class Reader:
         if "event" not in labels:
             tiers = tiers.per_host()
         reads_expired = has_expired and _can_use_expired(cursor, request)
-        aggregator = _Aggregator(
-            cursor, request, tiers, newest_batch(), reads_expired=reads_expired
-        )
+        aggregator = _Aggregator(cursor, request, tiers, unsummarized, reads_expired=reads_expired)
         is_small = tiers.watermark and 0 < pairs * request.grid.size <= _MOST_CELLS_IN_ONE_PASS
         if is_small and request.stat.quantile is None and (answer := aggregator.in_one_pass()):
             return answer
@@ -132,7 +141,7 @@ class _Aggregator:
         cursor: Cursor,
         request: Aggregation,
         tiers: Tiers,
-        newest_batch: int,
+        unsummarized: Unsummarized,
         *,
         reads_expired: bool,
     ) -> None:
@@ -140,7 +149,8 @@ class _Aggregator:
         self._cursor = cursor
         self._request = request
         self._tiers = tiers
-        self._is_all_summarized = newest_batch <= tiers.watermark
+        self._is_all_summarized = unsummarized.newest_batch() <= tiers.watermark
+        self._waiting = unsummarized.waiting
         self._bindings = Bindings()
         self._names = totals.label_columns(request)
 
@@ -161,6 +171,7 @@ class _Aggregator:
             totals=self._totals(Grid.single(request.start, request.end), ["Events"]),
             most=totals.most_kept(request) + 1,
         )
+        self._offer_waiting()
         found = self._cursor.execute(statement, self._bindings.values).fetchall()
         return *totals.keep(request, [row[:-1] for row in found]), found[0][-1] if found else 0
 
@@ -173,7 +184,8 @@ class _Aggregator:
             "most": request.most_cells + 1 if kept else 0,
         }
         if (quantile := request.stat.quantile) is not None:
-            events = self._select(Piece(None, request.start, request.end), request.grid, ["Value"])
+            whole = [Piece(None, request.start, request.end)]
+            events = self._union(whole, request.grid, ["Value"], ["Value"])
             statement = STATEMENTS["exact_percentiles" if fits_in_memory else "percentiles"].format(
                 events=events,
                 decimal=f"{Decimal(quantile.numerator) / quantile.denominator:f}",
@@ -194,7 +206,16 @@ class _Aggregator:
         self._cursor.register("kept_series", pa.table({**columns, "Position": positions}))
         return totals.as_cells(request, self._fetch(statement))
 
+    def _offer_waiting(self) -> None:
+        """As a stream, which DuckDB filters itself. As a map, it would check each row's tags."""
+        if self._waiting:
+            self._cursor.register(
+                "Waiting",
+                self._waiting.cast(_AS_LISTS).rename_columns(_COLUMNS).__arrow_c_stream__(),
+            )
+
     def _fetch(self, statement: str) -> pa.Table:
+        self._offer_waiting()
         return self._cursor.sql(statement, params=self._bindings.values or None).to_arrow_table()
 
     def _totals(self, grid: Grid, needed: Sequence[str]) -> str:
@@ -206,22 +227,35 @@ class _Aggregator:
             unsummed = [p for p in pieces if not (p.tier or p.unsummarized_only)]
             pieces += [Piece(expiry.EXPIRED, piece.start, piece.end) for piece in unsummed]
         of_events = [f"{_OF_AN_EVENT[name]} AS {name}" for name in needed]
-        selects = (self._select(p, grid, needed if p.tier else of_events) for p in pieces)
         return STATEMENTS["totals"].format(
             keys=", ".join(["Bucket", *self._names]),
             merged=_merged(needed),
-            pieces="\nUNION ALL\n".join(selects),
+            pieces=self._union(pieces, grid, needed, of_events),
         )
 
-    def _select(self, piece: Piece, grid: Grid, columns: Sequence[str]) -> str:
-        bindings, in_tier = self._bindings, piece.tier is not None
+    def _union(
+        self, pieces: Sequence[Piece], grid: Grid, of_tiers: Sequence[str], of_events: Sequence[str]
+    ) -> str:
+        selects = [
+            self._select(piece, grid, of_tiers, self._tiers.table(piece.tier), IN_TIER)
+            if piece.tier
+            else self._select(piece, grid, of_events, "TimedEvent", IN_MAP)
+            for piece in pieces
+        ]
+        if self._waiting:
+            whole = Piece(None, self._request.start, self._request.end)
+            selects.append(self._select(whole, grid, of_events, "Waiting", IN_LIST))
+        return "\nUNION ALL\n".join(selects)
+
+    def _select(
+        self, piece: Piece, grid: Grid, columns: Sequence[str], table: str, tags: str
+    ) -> str:
         labels = (
-            f"{bindings.label(label, in_tier=in_tier)} AS {name}"
+            f"{self._bindings.label(label, tags)} AS {name}"
             for label, name in zip(self._request.by, self._names, strict=True)
         )
         selected = ", ".join([f"{bucket_number(grid, piece)} AS Bucket", *labels, *columns])
-        table = self._tiers.table(piece.tier) if piece.tier else "TimedEvent"
-        series = bindings.condition(self._request.filters, in_tier=in_tier)
+        series = self._bindings.condition(self._request.filters, tags)
         where = f"{piece_condition(piece, self._tiers.watermark)} AND {series}"
         return f"SELECT {selected} FROM {table} WHERE {where}"
 

@@ -25,8 +25,8 @@ from timebuckets.sql.duckdb.control import DuckDbControl
 from timebuckets.sql.duckdb.engine import Engine
 from timebuckets.sql.duckdb.inbox import Inbox
 from timebuckets.sql.duckdb.opening import connect, explain, open_migrated
-from timebuckets.sql.duckdb.reader import Reader
-from timebuckets.sql.duckdb.session import STATEMENTS, UNNUMBERED, Cursor, scalar
+from timebuckets.sql.duckdb.reader import Reader, Unsummarized
+from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, scalar
 from timebuckets.sql.duckdb.tag_summaries import TagSummaries
 from timebuckets.sql.duckdb.writer import Writer, number_foreign_rows
 from timebuckets.sql.store import (
@@ -121,12 +121,8 @@ class DuckDbStore:
         with _left_to_maintain():
             await self._engine.upkeep(partial(self._maintain, is_busy=True))
 
-    def _in_snapshot(self, work: Callable[[Cursor], T], cursor: Cursor) -> T:
-        with self._inbox.snapshot(cursor):
-            return work(cursor)
-
     async def _read(self, work: Callable[[Cursor], T]) -> T:
-        return await self._engine.read(partial(self._in_snapshot, work))
+        return await self._engine.read(partial(self._inbox.overlaid, work))
 
     async def _empty_inbox(self) -> None:
         if not (self._read_only or self._inbox.is_empty):
@@ -141,16 +137,14 @@ class DuckDbStore:
 
     async def series_keys(self) -> set[SeriesKey]:
         return await self._engine.read_for_writer(
-            partial(self._in_snapshot, self._reader.series_keys)
+            partial(self._inbox.overlaid, self._reader.series_keys)
         )
 
     async def aggregate(self, request: Aggregation) -> tuple[list[Series], Cells]:
         def aggregate(cursor: Cursor) -> tuple[list[Series], Cells]:
-            with self._inbox.snapshot(cursor, (request.start, request.end)) as has_waiting:
+            with self._inbox.snapshot(cursor, (request.start, request.end)) as waiting:
                 return self._reader.aggregate(
-                    request,
-                    cursor,
-                    lambda: UNNUMBERED if has_waiting else self._writer.newest_batch,
+                    request, cursor, Unsummarized(waiting, lambda: self._writer.newest_batch)
                 )
 
         return await self._engine.read(aggregate)

@@ -23,7 +23,7 @@ from timebuckets.sql.duckdb.session import (
 from timebuckets.sql.duckdb.summaries import ROWS_PER_STEP
 from timebuckets.sql.store import Receipt, commit_unknown
 
-_MOST_WAITING = 4 * ROW_GROUP
+_MOST_WAITING = 3 * ROW_GROUP
 _RECEIPT_SCHEMA = pa.schema(
     [
         ("key", pa.binary()),
