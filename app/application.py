@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -109,12 +110,11 @@ class Service:
 
     def application(self) -> web.Application:
         routes = _under(self._backend.settings.path_prefix, self.routes)
-        declared: dict[object, Route] = {}
 
-        @web.middleware
-        async def gate(request: web.Request, handler: Handler) -> web.StreamResponse:
-            match = request.match_info
-            route = None if match.http_exception else declared[match.route]
+        # Not a middleware, of which aiohttp's own handling costs a twentieth of a small request.
+        async def gate(
+            route: Route | None, handler: Handler, request: web.Request
+        ) -> web.StreamResponse:
             try:
                 await self._access.admit(request, route)
                 reply = await handler(request)
@@ -136,13 +136,21 @@ class Service:
         async def end_streams(_: web.Application) -> None:
             self._live.close()
 
-        app = web.Application(middlewares=[gate], handler_args=PARSER_OPTIONS)
+        app = web.Application(handler_args=PARSER_OPTIONS)
         app.on_shutdown.append(end_streams)
         app[CLIENT_TIMEOUT] = self._backend.settings.client_timeout
         for route in routes:
             for method in ("GET", "HEAD") if route.method == "GET" else (route.method,):
-                declared[app.router.add_route(method, route.path, route.handler)] = route
+                app.router.add_route(method, route.path, partial(gate, route, route.handler))
+        app.router.add_route("*", r"/{path:[\s\S]*}", partial(gate, None, _refuse_unknown))
         return app
+
+
+async def _refuse_unknown(request: web.Request) -> web.Response:
+    *declared, _ = request.app.router.resources()
+    if allowed := {method for each in declared for method in (await each.resolve(request))[1]}:
+        raise web.HTTPMethodNotAllowed(request.method, allowed)
+    raise web.HTTPNotFound
 
 
 def _under(prefix: str, routes: Sequence[Route]) -> list[Route]:

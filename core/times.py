@@ -1,7 +1,6 @@
 """Reading the time of an event: RFC 3339, a Unix number, or a date as people write it."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import ROUND_FLOOR, Context, Decimal
@@ -131,8 +130,10 @@ class TimeReader:
 
     def from_text(self, text: str) -> int:
         if not self.format and _USUAL.fullmatch(text):
-            with suppress(ValueError):
+            try:
                 return (datetime.fromisoformat(text) - _EPOCH) // _MICROSECOND
+            except ValueError:
+                pass  # a leap second is read below, and anything else explained
         text = text.strip()
         if len(text) > _LONGEST_TIME:
             raise ValueError(f"{quote(text)} is too long to be a time")

@@ -39,10 +39,13 @@ class FieldRules:
     def __init__(self, mapping: Mapping, arrival: int, *, is_text: bool) -> None:
         self.mapping = mapping
         self.arrival = arrival
-        latest = arrival + round(mapping.limits.max_future * SECOND)
-        self.allowed_times = range(EARLIEST_TIME, latest + 1)
+        self.latest = arrival + int(mapping.limits.max_future * SECOND)
         self.is_text = is_text
         self.reads_text_values = is_text or "value" in mapping.mapped
+
+    @property
+    def allowed_times(self) -> range:
+        return range(EARLIEST_TIME, self.latest + 1)
 
     def event(self, given: object) -> str:
         name = self._name(given, "event", LONGEST_EVENT) or self.mapping.event
@@ -80,7 +83,7 @@ class FieldRules:
             raise ValueError(f"is {_kind(given)}; write it like 2024-05-17T09:30:00Z")
         if instant < EARLIEST_TIME:
             raise ValueError(f"{quote(str(given))} is before 1900; correct it, or its time_unit")
-        if instant not in self.allowed_times:
+        if instant > self.latest:
             raise ValueError(
                 f"{quote(str(given))} is over {self.mapping.limits.max_future / 3600:g} hours "
                 f"ahead of {format_instant(self.arrival)}; correct the sender's clock or the "
@@ -103,8 +106,7 @@ class FieldRules:
         return number
 
     def tags(self, given: object) -> dict[str, str] | None:
-        given = self.tag_object(given)
-        if not given:
+        if given is None or not (given := self.tag_object(given)):
             return None
         tags = {name: tag_text(name, value) for name, value in given.items() if value is not None}
         if len(tags) > MOST_TAGS:

@@ -46,7 +46,9 @@ async def guarded(aiohttp_client, backend, keys):
 
 async def test_no_route_answers_without_its_scope(guarded, keys):
     walked = set()
-    for route in guarded.app.router.routes():
+    *routes, unknown = guarded.app.router.routes()
+    assert (unknown.method, (await guarded.put("/no/such/route")).status) == ("*", 404)
+    for route in routes:
         name = f"{route.method.replace('HEAD', 'GET')} {route.resource.canonical}"
         walked.add(name)
         path = re.sub(r"{\w+}", "1", route.resource.canonical)

@@ -46,6 +46,7 @@ log = logging.getLogger(__name__)
 _EXPIRY_INTERVAL = 10 * clock.MINUTE
 _MOVES_PER_SUMMARY = 3
 _BUSY_SECONDS = 1
+_WATCHED_SECONDS = 10
 
 
 def _is_over(task: asyncio.Task[None] | None) -> bool:
@@ -74,7 +75,7 @@ class DuckDbStore:
         self._summarizing: asyncio.Task[None] | None = None
         self._moves = 0
         self._is_closed = False
-        self._busy_until = 0.0
+        self._busy_until = self._watched_until = 0.0
         self._reader = Reader(options)
         self._control = DuckDbControl(self._engine)
         self._tag_summaries = TagSummaries(options.summary_tags)
@@ -113,11 +114,14 @@ class DuckDbStore:
                 self._busy_until = time.monotonic() + _BUSY_SECONDS
                 await self._engine.move(self._writer.move_some)
                 self._moves += 1
-                if self._moves >= _MOVES_PER_SUMMARY and _is_over(self._summarizing):
+                is_due = (
+                    self._moves >= _MOVES_PER_SUMMARY and time.monotonic() < self._watched_until
+                )
+                if is_due and _is_over(self._summarizing):
                     self._moves, self._summarizing = 0, asyncio.create_task(self._summarize())
 
     async def _summarize(self) -> None:
-        """Under load, sooner than `maintain` would: every query reads what is left unsummarized."""
+        """Sooner than `maintain` would, while queries come: each reads all that is left over."""
         with _left_to_maintain():
             await self._engine.upkeep(partial(self._maintain, is_busy=True))
 
@@ -147,6 +151,7 @@ class DuckDbStore:
                     request, cursor, Unsummarized(waiting, lambda: self._writer.newest_batch)
                 )
 
+        self._watched_until = time.monotonic() + _WATCHED_SECONDS
         return await self._engine.read(aggregate)
 
     async def extent(self, filters: Sequence[Filter]) -> tuple[int, int] | None:
