@@ -1,22 +1,16 @@
-"""Benchmarks of the embedded store: uv run python bench/embedded.py [ingest] [study] [graphs]
+"""A small store's import and queries: uv run python bench/embedded.py
 
-Needs Linux and wrk. docs/performance.md has the method and the current figures.
+Needs Linux. docs/performance.md has the method and the current figures.
 """
 
 import statistics
-import sys
 import tempfile
 from pathlib import Path
 
 import events
 import pyarrow as pa
 import pyarrow.csv
-import workloads
 from harness import report, serving, timed_command
-
-
-def ingest(folder: Path) -> None:
-    workloads.ingest(folder, folder / "ingest.duckdb")
 
 
 def study(folder: Path) -> None:
@@ -41,12 +35,6 @@ def study(folder: Path) -> None:
         service.report_memory()
 
 
-def graphs(folder: Path) -> None:
-    workloads.graphs(folder, folder / "graphs.duckdb")
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (ingest, study, graphs)}
-    for name in sys.argv[1:] or parts:
-        with tempfile.TemporaryDirectory() as scratch:
-            parts[name](Path(scratch))
+    with tempfile.TemporaryDirectory() as scratch:
+        study(Path(scratch))

@@ -1,9 +1,11 @@
 """On the embedded store, committed events wait in an inbox. Nobody may be able to tell."""
 
 import asyncio
+import gc
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 import pytest
 
 from support.backend import hits, send, totals
@@ -123,3 +125,15 @@ async def test_large_events_never_jam_the_inbox(open_backend, database, monkeypa
     await send(backend, hits(MOMENT))
     await backend.close()
     assert sql(database, "SELECT count(*) FROM TimedEvent") == [(stored + 1,)]
+
+
+async def test_what_has_moved_leaves_memory(backend):
+    async def held_after_more():
+        for _ in range(5):
+            await send(backend, [{"event": "e", "value": n / 7} for n in range(5000)])
+        await backend.catch_up()
+        gc.collect()
+        return pa.total_allocated_bytes()
+
+    before = await held_after_more()
+    assert await held_after_more() - before < 50_000

@@ -17,7 +17,9 @@ async def test_it_describes_every_public_route_and_no_other(http):
     described = await (await http.get("/openapi.json")).json()
     schemathesis.openapi.from_dict(described).validate()
     routes = {
-        (route.method.lower(), route.resource.canonical) for route in http.app.router.routes()
+        (route.method.lower(), route.resource.canonical)
+        for route in http.app.router.routes()
+        if route.method != "*"  # which refuses all that is unknown
     }
     assert {(method, path) for path, item in described["paths"].items() for method in item} == {
         (method, path) for method, path in routes if method != "head" and "/internal/" not in path

@@ -98,7 +98,8 @@ class Inbox:
         with pa.ipc.new_stream(sink, events.schema, options=options) as stream:
             stream.write_table(events)
         parcel = _parcel(self.end, events)
-        row = pa.table({"start": [parcel.start], "events": [memoryview(sink.getvalue())]})
+        # Not through a memoryview, which pyarrow never lets go of.
+        row = pa.table({"start": [parcel.start], "events": [sink.getvalue().to_pybytes()]})
         with self._putting:
             statement, self._is_in_doubt = _SQL["put"].format(side=self._side), True
             if also:
