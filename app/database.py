@@ -8,7 +8,6 @@ from timebuckets.backends import is_service_url
 from timebuckets.core.errors import bad_parameter
 from timebuckets.settings import load_settings
 from timebuckets.sql.control.database import Database
-from timebuckets.sql.store import StoreOptions
 from timebuckets.sql.stores import open_store
 
 
@@ -18,8 +17,7 @@ async def open_database(db: str | os.PathLike[str] | None = None) -> AsyncIterat
     settings = load_settings(db=None if db is None else os.fspath(db))
     if is_service_url(settings.db):
         raise bad_parameter("db", "documents and jobs need the database itself, not a service")
-    options = StoreOptions(settings.summaries, settings.database_memory)
-    store = await open_store(settings.db, "write", options)
+    store = await open_store(settings.db, "write", settings.store_options())
     try:
         yield Database(store.control())
     finally:

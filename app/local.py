@@ -23,7 +23,7 @@ from timebuckets.ingest.parsing import Delivery, IntakeOptions
 from timebuckets.reports.destinations import DeliveryOptions
 from timebuckets.settings import Settings
 from timebuckets.sql.control.database import Database
-from timebuckets.sql.store import Access, EventStore, StoreOptions, TableMapping, catch_up
+from timebuckets.sql.store import Access, EventStore, TableMapping, catch_up
 from timebuckets.sql.stores import open_store
 
 log = logging.getLogger(__name__)
@@ -66,11 +66,7 @@ class LocalBackend:
     async def open(
         cls, settings: Settings, access: Access, table: TableMapping | None = None
     ) -> "LocalBackend":
-        options = StoreOptions(
-            settings.summaries, settings.database_memory, table, settings.max_queries,
-            settings.summary_tags,
-        )  # fmt: skip
-        store = await open_store(settings.db, access, options)
+        store = await open_store(settings.db, access, settings.store_options(table))
         return cls(store, settings, is_in_place=table is not None)
 
     async def send(self, body: bytes) -> int:

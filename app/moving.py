@@ -15,7 +15,7 @@ from timebuckets.scratch import scratch_beside
 from timebuckets.settings import Settings
 from timebuckets.sql.control.copying import migrated_applications
 from timebuckets.sql.copying import Copy, CopyReport
-from timebuckets.sql.store import Access, EventStore, Selection, StoreOptions
+from timebuckets.sql.store import Access, EventStore, Selection
 from timebuckets.sql.stores import locate, open_store, shown
 
 
@@ -36,7 +36,7 @@ def _put_in_place(finished: Path, path: Path, mode_of: Path) -> None:
 
 async def _events_in(file: Path, access: Access, settings: Settings) -> int:
     """Also shows that the file opens."""
-    store = await open_store(str(file), access, StoreOptions(None, settings.database_memory))
+    store = await open_store(str(file), access, settings.store_options())
     try:
         return int((await store.aggregate(Selection().counting()))[1].value.sum())
     finally:
@@ -125,8 +125,7 @@ async def copy(
     async with AsyncExitStack() as cleanup:
 
         async def open_one(location: str, access: Access) -> EventStore:
-            options = StoreOptions(settings.summaries, settings.database_memory)
-            store = await open_store(location, access, options)
+            store = await open_store(location, access, settings.store_options())
             cleanup.push_async_callback(store.close)
             return store
 

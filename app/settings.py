@@ -3,8 +3,9 @@
 import ipaddress
 import re
 import tomllib
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, ValidationError
@@ -19,7 +20,11 @@ from pydantic_settings import (
 
 from timebuckets.core.errors import InvalidInputError, quote, suggest
 
+if TYPE_CHECKING:
+    from timebuckets.sql.store import StoreOptions, TableMapping
+
 FILE = "timebuckets.toml"
+SHARED_FLAGS = ContextVar[dict[str, object]]("shared_flags")  # those of the running command
 _PREFIX = "TIMEBUCKETS_"
 
 Size = Annotated[ByteSize, Field(gt=0)]
@@ -99,6 +104,8 @@ class Settings(BaseSettings):
     )
 
     db: str = Field("timebuckets.duckdb", min_length=1, repr=False)  # it may hold a password
+    control_db: str | None = Field(None, min_length=1, repr=False)
+    cluster: str | None = Field(None, pattern=r"^[A-Za-z0-9_-]+$")
     key: str | None = Field(None, pattern=r"^[!-~]*$", repr=False)
     listen: str = "127.0.0.1:8080"
     no_auth: bool = False
@@ -138,6 +145,14 @@ class Settings(BaseSettings):
     webhook_secret: str | None = Field(None, repr=False)
     folders: dict[str, Path] = {}
 
+    def store_options(self, table: "TableMapping | None" = None) -> "StoreOptions":
+        from timebuckets.sql.store import StoreOptions  # it loads Arrow
+
+        return StoreOptions(
+            self.summaries, self.database_memory, table, self.max_queries, self.summary_tags,
+            self.control_db, self.cluster,
+        )  # fmt: skip
+
     @classmethod
     def settings_customise_sources(
         cls,
@@ -152,7 +167,8 @@ class Settings(BaseSettings):
 
 def load_settings(**flags: object) -> Settings:
     """A flag that is None was not given."""
-    given = {name: value for name, value in flags.items() if value is not None}
+    pairs = [*SHARED_FLAGS.get({}).items(), *flags.items()]
+    given = {name: value for name, value in pairs if value is not None}
     try:
         return Settings(**given)  # type: ignore[arg-type]
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:

@@ -64,7 +64,7 @@ def repeat_answer(first: Receipt, fingerprint: bytes) -> str:
             "this Idempotency-Key was used with another body or other parameters; "
             "use a new key for each new request"
         )
-    return first.answer
+    return first.settled().answer
 
 
 class Batcher:
@@ -207,7 +207,7 @@ class Batcher:
             if submission.receipt and (first := earlier.get(submission.receipt.key)):
                 try:
                     answer = repeat_answer(first, submission.receipt.fingerprint)
-                except KeyReusedError as error:
+                except (KeyReusedError, TimedOutError) as error:
                     submission.end(error)
                 else:
                     submission.end(answer)

@@ -95,7 +95,7 @@ class Intake:
         await self.batcher.check_room(series)
         records = stored = 0
         while found := await self._store.receipts([_chunk_key(import_id, records)]):
-            chunk = msgspec.json.decode(found.popitem()[1].answer, type=ImportProgress)
+            chunk = msgspec.json.decode(found.popitem()[1].settled().answer, type=ImportProgress)
             records, stored = records + chunk.records, stored + chunk.stored
         return ImportProgress(records, stored)
 

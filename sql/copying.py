@@ -74,7 +74,7 @@ class Copy:
         start, end = ALL_TIME
         first, last = await self._source.extent(()) or ALL_TIME
         while done := await self._target.receipts([self._key(part, start)]):
-            start = int(done.popitem()[1].answer)
+            start = int(done.popitem()[1].settled().answer)
         while start < end:
             page, key = await read(Selection(start)), self._key(part, start)
             expires = clock.now() + _RESUMABLE_FOR

@@ -78,7 +78,7 @@ def without_tags(filters: Sequence[Filter]) -> list[Filter]:
 
 def need_of(request: Aggregation) -> Need:
     """The most that a query could need of the events themselves."""
-    if any(map(tag_of, [*request.by, *(each.label for each in request.filters)])):
+    if any(map(tag_of, request.labels)):
         return "tags"
     if request.stat.quantile is not None:
         return "percentiles"
@@ -104,6 +104,16 @@ def rows_in_the_way(need: Need, start: int, end: int, time: TimeLiteral) -> list
         for edge in (start, end)
         if edge % EXPIRED.width
     ]
+
+
+def refuse_if_in_the_way(
+    request: Aggregation, time: TimeLiteral, extent_of: Callable[[str], tuple[int, int] | None]
+) -> Need:
+    """`extent_of` gives the times of the expired events in the rows that meet a condition."""
+    need = need_of(request)
+    if extent := joined(*map(extent_of, rows_in_the_way(need, request.start, request.end, time))):
+        raise DetailExpiredError(need, *extent)
+    return need
 
 
 def joined(*extents: tuple[int, int] | None) -> tuple[int, int] | None:

@@ -23,6 +23,14 @@ def load_migrations(package: str, folder: str = "migrations") -> list[Migration]
     ]
 
 
+def missing_database(database: str) -> StoreError:
+    return StoreError(
+        f"there is no Timebuckets database at {database}; "
+        "check --db, or create one with timebuckets serve, import or migrate",
+        code="database_missing",
+    )
+
+
 def pending_migrations(
     known: Sequence[Migration], version: int, access: Access, database: str
 ) -> list[Migration]:
@@ -35,11 +43,7 @@ def pending_migrations(
         )
     pending = [migration for migration in known if migration.number > version]
     if not version and access in ("read", "update"):
-        raise StoreError(
-            f"there is no Timebuckets database at {database}; "
-            "check --db, or create one with timebuckets serve, import or migrate",
-            code="database_missing",
-        )
+        raise missing_database(database)
     if version and pending and access != "upgrade":
         raise StoreError(
             f"{database} has an older format ({version}); run timebuckets migrate to upgrade it",

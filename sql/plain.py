@@ -32,8 +32,10 @@ def statement(dialect: str | None, query: Query, span: Span, every: Resolution, 
         measure = sql("percentile", share=f"{float(stat.quantile):.6f}".rstrip("0") + "0")
     selected = [name if name == value else f"{value} AS {name}" for name, value in keys.items()]
     tests = [f"DateTime >= {_time(sql, span.start)}", f"DateTime < {_time(sql, span.end)}"]
-    tests += _seek(span) if dialect != "duckdb" else []
-    tests += [_matching(sql, each) for each in query.filters]
+    tests += _seek(span) if dialect in ("mssql", "postgresql") else []
+    tests += [
+        _matching(sql, each, uses_backslash=dialect == "clickhouse") for each in query.filters
+    ]
     remarks = ["Times are in UTC. Empty buckets and expired events are left out."]
     remarks += ["For the rate, divide by each bucket's seconds."] * (stat.name == "rate")
     return "\n".join(
@@ -97,15 +99,21 @@ def _label(sql: Sql, label: str) -> str:
     return sql("tag", name=tag) if (tag := tag_of(label)) else label.title()
 
 
-def _matching(sql: Sql, wanted: Filter) -> str:
+def _matching(sql: Sql, wanted: Filter, *, uses_backslash: bool) -> str:
+    """ClickHouse escapes with a backslash, in texts as in patterns."""
+
     def text(value: str) -> str:
+        value = value.replace("\\", "\\\\") if uses_backslash else value
         return sql("text", text=value.replace("'", "''"))
 
     column, escaped = _label(sql, wanted.label), partial(re.sub, r"([!%_[])", r"!\1")
+    ending = "" if uses_backslash else " ESCAPE '!'"
+    if uses_backslash:
+        escaped = partial(re.sub, r"([\\%_])", r"\\\1")
     tests = [
         f"{column} = {text(parts[0])}"
         if len(parts) == 1
-        else f"{column} LIKE {text('%'.join(map(escaped, parts)))} ESCAPE '!'"
+        else f"{column} LIKE {text('%'.join(map(escaped, parts)))}{ending}"
         for parts in wanted.patterns
     ]
     return tests[0] if len(tests) == 1 else f"({' OR '.join(tests)})"

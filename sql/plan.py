@@ -1,7 +1,8 @@
 """Choosing, for each part of a span, the coarsest summary that no bucket edge cuts through."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from math import gcd
 
 from timebuckets.core.clock import DAY, HOUR, MINUTE
@@ -83,3 +84,15 @@ def _cover(
     else:
         yield Piece(tier, since, until)
     yield from _cover(finer, until, end, cut_hours)
+
+
+def few_spans(spans: Iterable[tuple[int, int]], most: int) -> list[tuple[int, int]]:
+    """Spans in order and apart that take in all of these. The widest gaps are those kept."""
+    apart: list[tuple[int, int]] = []
+    for start, end in sorted(spans):
+        if apart and start <= apart[-1][1]:
+            start, end = apart[-1][0], max(end, apart.pop()[1])
+        apart.append((start, end))
+    gaps = sorted(range(1, len(apart)), key=lambda at: apart[at - 1][1] - apart[at][0])
+    cuts = [0, *sorted(gaps[: most - 1]), len(apart)] if apart else []
+    return [(apart[first][0], apart[after - 1][1]) for first, after in pairwise(cuts)]

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 
 from timebuckets.core.backend import CheckReport
-from timebuckets.core.errors import TimedOutError
+from timebuckets.core.errors import InvalidInputError, TimedOutError, bad_parameter
 from timebuckets.core.events import ALL_TIME, Batch, SeriesKey
 from timebuckets.core.grid import Grid
 from timebuckets.core.query import Filter, Stat
@@ -51,6 +51,8 @@ class StoreOptions:
     table: TableMapping | None = None  # read this in place of TimedEvent
     queries: int = 4  # how many may run at once
     summary_tags: tuple[str, ...] | None = None  # None: as suits the store
+    control_db: str | None = None  # for a store that cannot hold documents and jobs itself
+    cluster: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +63,12 @@ class Receipt:
     fingerprint: bytes
     answer: str
     expires: int | None
+    is_pending: bool = False  # its commit has neither ended nor been undone yet
+
+    def settled(self) -> "Receipt":
+        if self.is_pending:
+            raise commit_unknown()
+        return self
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +82,11 @@ class Aggregation:
     top: int | None
     most_series: int
     most_cells: int
+
+    @property
+    def labels(self) -> set[str]:
+        """Those that it groups by or filters on."""
+        return {*self.by, *(each.label for each in self.filters)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +118,14 @@ def commit_unknown() -> TimedOutError:
         "the database failed during the commit, and its outcome is unknown; "
         "send the request again with the same Idempotency-Key",
         code="commit_unknown",
+    )
+
+
+def no_backup() -> InvalidInputError:
+    return bad_parameter(
+        "db",
+        "backup is for the embedded store; back up a server with its own tools, "
+        "or with timebuckets copy --to FILE",
     )
 
 
@@ -178,7 +199,7 @@ class EventStore(Protocol):
     async def check(self, *, repair: bool) -> CheckReport: ...
 
     def control(self) -> Control:
-        """The way to the documents and jobs in the same database."""
+        """The way to the documents and jobs in the same database, or in its control store."""
 
     async def dialect(self) -> str | None:
         """That of its TimedEvent, if it has one."""

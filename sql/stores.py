@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from timebuckets.core.errors import bad_parameter, quote
+from timebuckets.core.errors import StoreError, bad_parameter, quote
+from timebuckets.sql.clickhouse import address as clickhouse
 from timebuckets.sql.odbc.address import Address, parse_address
 
 if TYPE_CHECKING:
     from timebuckets.sql.store import Access, EventStore, StoreOptions
+
+Place = Path | Address | clickhouse.ClickHouseAddress
 
 # One letter is a Windows drive.
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+]+):")
@@ -20,17 +24,20 @@ _HOST_AND_PORT = re.compile(r"[][\w.:-]{2,}:[0-9]{1,5}/?")
 _CONNECTION_STRING = re.compile(r"\b(pwd|password|driver|dsn|server)\s*=|:[^/\\]*@", re.IGNORECASE)
 
 
-def locate(location: str) -> Path | Address:
+def locate(location: str) -> Place:
     """No error here repeats more than the scheme: the rest may hold a password."""
     scheme = _SCHEME.match(location)
     if scheme and scheme[1].lower() in _SERVER_SCHEMES:
         return parse_address(location)
+    if scheme and scheme[1].lower() in clickhouse.SCHEMES:
+        return clickhouse.parse_address(location)
     if _HOST_AND_PORT.fullmatch(location):
         message = f"{quote(location)} looks like the address of a service; put http:// before it"
     elif scheme:
         message = (
             f"the scheme {quote(scheme[1])} is not supported; give a file path, mssql://…, "
-            "postgresql://…, odbc:…, or the http:// address of a service"
+            "postgresql://…, odbc:…, clickhouse://…, chdb:FOLDER, "
+            "or the http:// address of a service"
         )
     elif _CONNECTION_STRING.search(location):
         message = "this looks like a connection string; put odbc: before it"
@@ -39,7 +46,7 @@ def locate(location: str) -> Path | Address:
     raise bad_parameter("db", message, code="unknown_scheme")
 
 
-def shown(place: Path | Address) -> str:
+def shown(place: Place) -> str:
     return str(place) if isinstance(place, Path) else place.shown
 
 
@@ -48,7 +55,9 @@ def server_address(location: str, purpose: str) -> Address:
     is_service = location.lower().startswith(("http://", "https://"))
     place = None if is_service else locate(location)
     if not isinstance(place, Address):
-        message = f"{purpose} needs a database server; give mssql://…, postgresql://… or odbc:…"
+        message = (
+            f"{purpose} needs SQL Server or PostgreSQL; give mssql://…, postgresql://… or odbc:…"
+        )
         raise bad_parameter("db", message)
     try:
         importlib.import_module("pyodbc")
@@ -57,22 +66,67 @@ def server_address(location: str, purpose: str) -> Address:
     return place
 
 
-def script_for_new_database(location: str, summaries: bool | None) -> str | None:
-    """For a bare scheme such as mssql://, which needs neither a server nor a driver."""
+def script_for_new_database(location: str, options: StoreOptions) -> str | None:
+    """For a bare scheme such as mssql://, or for ClickHouse. It needs no server."""
+    if location.lower().startswith(clickhouse.SCHEMES) and ":" in location:
+        is_bare = location.rstrip("/").lower() == "clickhouse:"
+        place = clickhouse.parse_address("clickhouse://any" if is_bare else location)
+        _load_clickhouse("clickhouse")
+        from timebuckets.sql.clickhouse.schema import statements, words
+
+        return "".join(
+            f"{each};\n\n" for each in statements(words(place.database, options.cluster))
+        )
     if not re.fullmatch(r"(mssql|postgres(ql)?):/*", location, re.IGNORECASE):
         return None
     from timebuckets.sql.odbc import schema
     from timebuckets.sql.odbc.dialect import dialect_named
 
     dialect = dialect_named("mssql" if location[0] in "mM" else "postgresql")
-    return schema.script(dialect, {}, summaries, location)
+    return schema.script(dialect, {}, options.summaries, location)
+
+
+def _load_clickhouse(extra: str) -> None:
+    for module in {"clickhouse": ["clickhouse_connect"], "chdb": ["clickhouse_connect", "chdb"]}[
+        extra
+    ]:
+        if not importlib.util.find_spec(module):
+            message = f"{module} is not installed; run pip install 'timebuckets[{extra}]'"
+            raise StoreError(message, code="driver_missing")
+
+
+async def _open_clickhouse(
+    address: clickhouse.ClickHouseAddress, access: Access, options: StoreOptions
+) -> EventStore:
+    _load_clickhouse("chdb" if address.folder else "clickhouse")
+    from timebuckets.sql.clickhouse.store import ClickHouseStore, needs_control_db
+    from timebuckets.sql.migrations import missing_database
+
+    location = options.control_db
+    if folder := address.folder:
+        if access in ("read", "update") and not folder.is_dir():
+            raise missing_database(address.shown)
+        folder.mkdir(parents=True, exist_ok=True)
+        location = location or str(folder / "control.duckdb")
+    if location is None and access != "read":
+        raise needs_control_db()
+    if location and isinstance(locate(location), clickhouse.ClickHouseAddress):
+        raise needs_control_db()
+    plain = replace(options, summaries=None, summary_tags=None)
+    control = await open_store(location, access, plain) if location else None
+    store = ClickHouseStore(address, access, options)
+    await store.prepare(access, options.cluster, control)
+    return store
 
 
 async def open_store(location: str, access: Access, options: StoreOptions) -> EventStore:
-    if not options.table and isinstance(path := locate(location), Path):
+    place = None if options.table else locate(location)
+    if isinstance(place, clickhouse.ClickHouseAddress):
+        return await _open_clickhouse(place, access, options)
+    if isinstance(place, Path):
         from timebuckets.sql.duckdb.store import DuckDbStore
 
-        return await DuckDbStore.open(path, access, options)
+        return await DuckDbStore.open(place, access, options)
     address = server_address(location, "--table")
     from timebuckets.sql.odbc.pool import Pool
     from timebuckets.sql.odbc.store import open_on

@@ -17,6 +17,7 @@ from timebuckets.cli import (
     reports,
     send,
     serve,
+    store_flags,
     tables,
 )
 
@@ -44,6 +45,7 @@ app.add_typer(reports.commands, name="report")
 app.add_typer(alerts.commands, name="alert")
 app.add_typer(jobs.commands, name="job")
 app.add_typer(keys.commands, name="key")
+store_flags.add_to(app)
 
 
 def _print_version(wanted: bool) -> None:

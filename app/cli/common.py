@@ -28,7 +28,8 @@ Texts = list[str] | None
 Db = Annotated[
     Text,
     option(
-        "A file, mssql://…, postgresql://…, odbc:…, or a service's URL. [timebuckets.duckdb]",
+        "A file, mssql://…, postgresql://…, odbc:…, clickhouse://…, chdb:FOLDER, or a service's "
+        "URL. [timebuckets.duckdb]",
         "PLACE",
     ),
 ]

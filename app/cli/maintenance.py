@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -63,18 +64,19 @@ def migrate(
     with reporting_errors():
         settings = load_settings(db=db, key=key, summaries=summaries)
         if print_only:
-            typer.echo(run(_script(settings.db, summaries)), nl=False)
+            typer.echo(run(_script(settings, summaries)), nl=False)
         else:
             run(_upgrade(settings, summaries))
             typer.echo("The database is up to date.")
 
 
-async def _script(location: str, summaries: bool | None) -> str:
+async def _script(settings: Settings, summaries: bool | None) -> str:
     from timebuckets.sql import stores
 
-    if script := stores.script_for_new_database(location, summaries):
+    options = replace(settings.store_options(), summaries=summaries)
+    if script := stores.script_for_new_database(settings.db, options):
         return script
-    address = stores.server_address(location, "--print")
+    address = stores.server_address(settings.db, "--print")
     from timebuckets.sql.odbc import tools
 
     return await tools.migration_script(address, summaries)

@@ -122,3 +122,21 @@ WHERE in_process IN (2, 3) AND id IN (
     SELECT id FROM {schema}Job WHERE in_process IN (2, 3) AND end_date < {before}
     ORDER BY id OFFSET 0 ROWS FETCH NEXT 1000 ROWS ONLY
 ) {changed};
+
+-- name: take_claim
+INSERT INTO {schema}Claim (Id, Holder, Expires, JSON) VALUES (?, ?, {until}, ?);
+
+-- name: pass_claim
+UPDATE {schema}Claim SET Holder = ?, Expires = {until} WHERE Id = ? AND {condition} {changed};
+
+-- name: release_claim
+DELETE FROM {schema}Claim WHERE Id = ? AND Holder = ? {changed};
+
+-- name: claims
+SELECT Id, JSON, CASE WHEN Expires <= {now} THEN 1 ELSE 0 END FROM {schema}Claim;
+
+-- name: lapse_claims
+UPDATE {schema}Claim SET Expires = {now};
+
+-- name: delete_receipts
+DELETE FROM {schema}Receipt WHERE KeyDigest IN ({markers}) AND {condition};

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
+from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -62,12 +63,8 @@ def _expired_extent(cursor: Cursor, rows: str, filters: Sequence[Filter]) -> tup
 
 def _can_use_expired(cursor: Cursor, request: Aggregation) -> bool:
     """False if the query cannot, and has no need to."""
-    need = expiry.need_of(request)
-    conditions = expiry.rows_in_the_way(need, request.start, request.end, time_literal)
-    found = (_expired_extent(cursor, rows, request.filters) for rows in conditions)
-    if extent := expiry.joined(*found):
-        raise expiry.DetailExpiredError(need, *extent)
-    return need == "ends"
+    extent_of = partial(_expired_extent, cursor, filters=request.filters)
+    return expiry.refuse_if_in_the_way(request, time_literal, extent_of) == "ends"
 
 
 class Unsummarized(NamedTuple):
@@ -86,7 +83,7 @@ class Reader:
     def aggregate(
         self, request: Aggregation, cursor: Cursor, unsummarized: Unsummarized
     ) -> tuple[list[Series], Cells]:
-        labels = [*request.by, *(each.label for each in request.filters)]
+        labels = request.labels
         tags = {tag for label in labels if (tag := tag_of(label)) is not None}
         state = cursor.execute(STATEMENTS["summary_state"]).fetchall()
         [(watermark, pairs, has_expired)] = state

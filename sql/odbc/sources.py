@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from itertools import pairwise
 from typing import Protocol
 
 from timebuckets.core.clock import HOUR, to_micros
@@ -16,7 +15,7 @@ from timebuckets.sql.odbc import pieces, selects
 from timebuckets.sql.odbc.schema import has_idle_triggers, has_summaries
 from timebuckets.sql.odbc.selects import EACH_VALUE, Shape
 from timebuckets.sql.odbc.session import Session
-from timebuckets.sql.plan import SLOT_ORIGIN
+from timebuckets.sql.plan import SLOT_ORIGIN, few_spans
 from timebuckets.sql.store import Aggregation, Sighting
 
 TIMES = ("FirstTime", "LastTime")
@@ -87,16 +86,10 @@ def from_hour_slot(slot: int) -> int:
 async def stale_spans(session: Session) -> list[tuple[int, int]]:
     """A few spans, in order and apart, that take in every hour whose summaries are out of date."""
     rows = await session.run("stale_spans", most=_MOST_STALE_ROWS)
-    spans: list[tuple[int, int]] = []
-    for start, end in (map(from_hour_slot, row) for row in rows):
-        if spans and start <= spans[-1][1]:
-            start, end = spans[-1][0], max(end, spans.pop()[1])
-        spans.append((start, end))
+    spans = [(from_hour_slot(start), from_hour_slot(end)) for start, end in rows]
     if len(rows) == _MOST_STALE_ROWS:
         spans[-1] = spans[-1][0], ALL_TIME[1]
-    gaps = sorted(range(1, len(spans)), key=lambda at: spans[at - 1][1] - spans[at][0])
-    cuts = [0, *sorted(gaps[: _MOST_STALE_SPANS - 1]), len(spans)] if spans else []
-    return [(spans[first][0], spans[after - 1][1]) for first, after in pairwise(cuts)]
+    return few_spans(spans, _MOST_STALE_SPANS)
 
 
 class OwnEvents:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from timebuckets.core import clock
 from timebuckets.core.backend import CheckReport
-from timebuckets.core.errors import InvalidInputError, bad_parameter
+from timebuckets.core.errors import InvalidInputError
 from timebuckets.core.events import Batch, SeriesKey
 from timebuckets.core.phases import phase
 from timebuckets.core.query import Filter
@@ -33,6 +33,7 @@ from timebuckets.sql.store import (
     Selection,
     StoreOptions,
     catch_up,
+    no_backup,
 )
 
 _PING_SECONDS = 5
@@ -83,11 +84,7 @@ class _Reading:
         )
 
     async def backup(self, path: Path) -> None:
-        raise bad_parameter(
-            "db",
-            "backup is for the embedded store; back up a server with its own tools, "
-            "or with timebuckets copy --to FILE",
-        )
+        raise no_backup()
 
     async def close(self) -> None:
         await self._pool.aclose()

@@ -1,0 +1,189 @@
+"""What the control store keeps for ClickHouse: receipts, and claims on work that has not ended.
+
+A commit's claim and receipts are stored before its events, and the claim is released before the
+acknowledgement. So a claim that lapses marks events that nobody was promised.
+"""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+import msgspec
+
+from timebuckets.core import clock
+from timebuckets.core.errors import TimebucketsError
+from timebuckets.sql.control.link import Control, DuplicateError, Link, run, transact
+from timebuckets.sql.store import KeyTakenError, Receipt
+
+T = TypeVar("T")
+
+CLAIM_SECONDS = 60  # longer than an insert may run after its sender has gone
+_MENDING = "mending"
+_KEYS_AT_ONCE = 400  # SQL Server takes 2,100 parameters
+_YOUNG = 3 * clock.SECOND
+_LOOK_AGAIN_SECONDS = 0.05
+
+
+class Commit(msgspec.Struct, frozen=True):
+    batch: int
+    first: int
+    last: int
+    began: int
+    keys: list[bytes]
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    id: str
+    holder: str = field(default_factory=lambda: secrets.token_hex(16))
+
+
+def _chunks(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    return (items[at : at + _KEYS_AT_ONCE] for at in range(0, len(items), _KEYS_AT_ONCE))
+
+
+def _markers(count: int) -> str:
+    return ", ".join("?" * count)
+
+
+def _until(link: Link) -> str:
+    return link.dialect.sql("later", seconds=CLAIM_SECONDS)
+
+
+async def _delete_receipts(
+    link: Link, keys: Sequence[bytes], condition: str, *given: object
+) -> None:
+    for some in _chunks(keys):
+        markers = _markers(len(some))
+        await run(link, "delete_receipts", *some, *given, markers=markers, condition=condition)
+
+
+class Ledger:
+    def __init__(self, control: Callable[[], Control]) -> None:
+        self._control = control
+
+    async def _transact(self, work: Callable[[Link], Awaitable[T]]) -> T:
+        return await transact(self._control(), "queue", work)
+
+    async def open(self, commit: Commit | None, receipts: Sequence[Receipt]) -> Claim:
+        """With no commit, the receipts stand at once."""
+        claim = Claim(str(commit and commit.batch))
+        # In order of key, so that two processes with the same keys wait rather than deadlock.
+        rows = sorted(
+            (r.key, r.fingerprint, r.answer, r.expires and clock.to_datetime(r.expires))
+            for r in receipts
+        )
+
+        async def store(link: Link) -> None:
+            now = clock.to_datetime(clock.now())
+            await _delete_receipts(link, [row[0] for row in rows], "Expires <= ?", now)
+            for some in _chunks(rows):
+                await run(
+                    link, "insert_rows", *(value for row in some for value in row),
+                    table="Receipt", columns="KeyDigest, Fingerprint, Answer, Expires",
+                    rows=", ".join([f"({_markers(4)})"] * len(some)), ending="",
+                )  # fmt: skip
+            if commit:
+                text = msgspec.json.encode(commit).decode()
+                await run(link, "take_claim", claim.id, claim.holder, text, until=_until(link))
+
+        try:
+            await self._transact(store)
+        except DuplicateError:
+            raise KeyTakenError from None
+        return claim
+
+    async def release(self, claim: Claim, void: Sequence[bytes] = ()) -> bool:
+        """False if the claim has passed to another. `void` are keys whose receipts go with it."""
+
+        async def remove(link: Link) -> bool:
+            if is_held := bool(await run(link, "release_claim", claim.id, claim.holder)):
+                await _delete_receipts(link, void, "1 = 1")
+            return is_held
+
+        return await self._transact(remove)
+
+    @asynccontextmanager
+    async def renewing(self, claim: Claim) -> AsyncIterator[None]:
+        async def keep() -> None:
+            while True:
+                await asyncio.sleep(CLAIM_SECONDS / 12)
+                with suppress(TimebucketsError):
+                    await asyncio.shield(self._pass(claim, "Holder = ?", claim.holder))
+
+        keeping = asyncio.create_task(keep())
+        try:
+            yield
+        finally:
+            keeping.cancel()
+
+    async def _pass(self, claim: Claim, condition: str, *given: str) -> bool:
+        async def update(link: Link) -> bool:
+            fields = {"until": _until(link), "condition": condition.format(link.dialect.sql("now"))}
+            return bool(await run(link, "pass_claim", claim.holder, claim.id, *given, **fields))
+
+        return await self._transact(update)
+
+    async def take_over(self, claim_id: str) -> Claim | None:
+        """One that has lapsed, unless another process is quicker."""
+        claim = Claim(claim_id)
+        return claim if await self._pass(claim, "Expires <= {}") else None
+
+    async def take_turn_to_mend(self) -> Claim | None:
+        claim = Claim(_MENDING)
+
+        async def take(link: Link) -> None:
+            await run(link, "take_claim", claim.id, claim.holder, "", until=_until(link))
+
+        try:
+            await self._transact(take)
+        except DuplicateError:
+            return await self.take_over(_MENDING)
+        return claim
+
+    async def lapse_all(self) -> None:
+        await self._transact(lambda link: run(link, "lapse_claims"))
+
+    async def open_commits(self) -> list[tuple[Commit, bool]]:
+        """Each with whether its claim has lapsed."""
+        rows = await self._transact(lambda link: run(link, "claims"))
+        return [
+            (msgspec.json.decode(text, type=Commit), bool(has_lapsed))
+            for claim_id, text, has_lapsed in rows
+            if claim_id != _MENDING
+        ]
+
+    async def receipts(self, keys: Collection[bytes]) -> dict[bytes, Receipt]:
+        """Waits for a commit that has only just begun. The receipts of an older are pending."""
+        found = await self._find(keys)
+        while found:
+            holders = [c for c, _ in await self.open_commits() if found.keys() & set(c.keys)]
+            # Found before and after, a receipt has not been voided with its claim in between.
+            earlier, found = found, await self._find(keys)
+            if any(abs(clock.now() - commit.began) < _YOUNG for commit in holders):
+                await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+            elif found == earlier:
+                pending = {key for commit in holders for key in commit.keys}
+                return {k: replace(each, is_pending=k in pending) for k, each in found.items()}
+        return found
+
+    async def _find(self, keys: Collection[bytes]) -> dict[bytes, Receipt]:
+        async def select(link: Link) -> list[Receipt]:
+            found = []
+            for some in _chunks(list(keys)):
+                rows = await run(
+                    link, "select_rows", *some, table="Receipt", order="KeyDigest", take=len(some),
+                    columns="KeyDigest, Fingerprint, Answer, Expires",
+                    condition=f"KeyDigest IN ({_markers(len(some))})",
+                )  # fmt: skip
+                found += [
+                    Receipt(bytes(key), bytes(mark), answer, expires and clock.to_micros(expires))
+                    for key, mark, answer, expires in rows
+                ]
+            return found
+
+        now = clock.now()
+        return {r.key: r for r in await self._transact(select) if (r.expires or now + 1) > now}

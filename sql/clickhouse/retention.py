@@ -1,0 +1,63 @@
+"""Expiring events: the horizon moves at once, and a TTL removes their rows a day or two later."""
+
+import pyarrow as pa
+
+from timebuckets.core import clock
+from timebuckets.core.clock import DAY, HOUR, SECOND
+from timebuckets.sql.clickhouse.engine import Session
+from timebuckets.sql.clickhouse.state import State, note_ttl, raise_horizon, read_state
+from timebuckets.sql.clickhouse.writer import with_constant
+from timebuckets.sql.conditions import within
+from timebuckets.sql.plan import QUARTERS, SLOT_ORIGIN, Piece
+
+_SLACK_DAYS = 4  # months differ in length, and changing the TTL reads every event's time
+UNRENEWED = HOUR
+
+
+def expire(before: int, session: Session) -> int:
+    state = read_state(session)
+    # Before the horizon the summaries are the truth, so it must not pass any that are stale.
+    stale = (max(start, state.horizon) for start, end in state.stale_spans() if end > state.horizon)
+    horizon, count = max(state.horizon, min([before, *stale])), 0
+    if horizon > state.horizon:
+        condition = within(Piece(QUARTERS, state.horizon, horizon), str)
+        fields = {"measure": "sum(Events)", "table": QUARTERS.table, "condition": condition}
+        [(count,)] = session.rows("count_rows", **fields)
+    if horizon > state.horizon or clock.now() - state.ttl_renewed > UNRENEWED // 4:
+        raise_horizon(session, horizon)
+    days = max(0, -((before - clock.now()) // DAY)) + 1
+    if horizon >= before and not days <= state.ttl_days <= days + _SLACK_DAYS:
+        _change_ttl(session, state, days)
+    return count
+
+
+def _change_ttl(session: Session, state: State, days: int) -> None:
+    """The note must never name a longer life than the table's own TTL gives."""
+    raise_horizon(session, state.horizon)
+    if days and (not state.ttl_days or days < state.ttl_days):
+        note_ttl(session, days)
+    if days:
+        session.run("set_ttl", seconds=days * DAY // SECOND)
+    elif session.rows("has_ttl")[0][0]:
+        session.run("remove_ttl")
+    note_ttl(session, days)
+
+
+def end_if_unrenewed(session: Session) -> None:
+    """No service has expired events for a while, so retention has been turned off."""
+    state = read_state(session)
+    if state.ttl_days and clock.now() - state.ttl_renewed > UNRENEWED:
+        _change_ttl(session, state, 0)
+
+
+def append_expired(totals: pa.Table, token: str, session: Session) -> None:
+    if not totals:
+        return
+    raise_horizon(
+        session, SLOT_ORIGIN + (int(totals["Slot"].to_numpy().max()) + 1) * QUARTERS.width
+    )
+    for name in ("FirstTime", "LastTime"):
+        at = totals.schema.get_field_index(name)
+        totals = totals.set_column(at, name, totals[name].cast(pa.int64()))
+    rows = with_constant(totals.combine_chunks(), "Epoch", read_state(session).epoch)
+    session.insert(QUARTERS.table, rows, token)

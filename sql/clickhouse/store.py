@@ -1,0 +1,225 @@
+"""The event store on ClickHouse. Any number of processes may share it and its control store."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import pyarrow as pa
+
+from timebuckets.core import clock
+from timebuckets.core.backend import CheckReport
+from timebuckets.core.errors import bad_parameter
+from timebuckets.core.events import Batch, SeriesKey
+from timebuckets.core.phases import phase
+from timebuckets.core.query import Filter
+from timebuckets.core.result import Cells, Series
+from timebuckets.sql import expiry
+from timebuckets.sql.clickhouse import retention, schema, summaries
+from timebuckets.sql.clickhouse.address import ClickHouseAddress
+from timebuckets.sql.clickhouse.engine import Engine, Lane, Session
+from timebuckets.sql.clickhouse.expressions import matching, time_literal
+from timebuckets.sql.clickhouse.ledger import Ledger
+from timebuckets.sql.clickhouse.reader import Reader, Reading
+from timebuckets.sql.clickhouse.state import mark_stale, read_state
+from timebuckets.sql.clickhouse.writer import Writer
+from timebuckets.sql.conditions import within
+from timebuckets.sql.control.link import Control
+from timebuckets.sql.plan import QUARTERS, Piece
+from timebuckets.sql.store import (
+    Access,
+    Aggregation,
+    Catalog,
+    EventStore,
+    Page,
+    Receipt,
+    Selection,
+    StoreOptions,
+    no_backup,
+)
+
+T = TypeVar("T")
+
+_LOOK_AGAIN_SECONDS = 0.1
+
+
+def needs_control_db() -> Exception:
+    message = (
+        "ClickHouse needs a second database for keys, documents and jobs; give a file, "
+        "or postgresql://… or mssql://… if several services share it"
+    )
+    return bad_parameter("control_db", message, code="invalid_setting")
+
+
+class ClickHouseStore:
+    def __init__(self, address: ClickHouseAddress, access: Access, options: StoreOptions) -> None:
+        self._engine = Engine(address, options.queries)
+        self._read_only = access == "read"
+        self._control_store: EventStore | None = None
+        self._ledger = Ledger(self.control)
+        self._writer = Writer(self._engine, self._ledger)
+        self._reader = Reader(use_summaries=options.summaries is not False)
+        self._opened = time.monotonic()
+
+    async def prepare(
+        self, access: Access, cluster: str | None, control: EventStore | None
+    ) -> None:
+        """Closes both stores if it fails."""
+        engine, address, self._control_store = self._engine, self._engine.address, control
+        try:
+            engine.words = await engine.run(
+                "upkeep",
+                lambda session: schema.migrate(
+                    session, address.database, cluster, access, address.shown
+                ),
+            )
+            if address.folder and not self._read_only:  # whoever held these has gone
+                await self._ledger.lapse_all()
+                await self._writer.undo_abandoned()
+        except BaseException:
+            await self.close()
+            raise
+
+    async def _read(self, work: Callable[[Reading], T], lane: Lane = "read") -> T:
+        return await self._engine.run(lane, partial(self._reader.read, work))
+
+    async def append(self, batch: Batch, receipts: Sequence[Receipt] = ()) -> None:
+        await self._writer.append(batch, receipts)
+
+    async def receipts(self, keys: Collection[bytes]) -> dict[bytes, Receipt]:
+        return await self._ledger.receipts(keys)
+
+    async def series_keys(self) -> set[SeriesKey]:
+        return await self._read(Reading.series_keys, "write")
+
+    async def aggregate(self, request: Aggregation) -> tuple[list[Series], Cells]:
+        return await self._read(lambda reading: reading.aggregate(request))
+
+    async def extent(self, filters: Sequence[Filter]) -> tuple[int, int] | None:
+        return await self._read(lambda reading: reading.extent(filters))
+
+    async def series(self, most: int) -> Catalog:
+        return await self._read(lambda reading: reading.catalog(most))
+
+    async def scan(self, selection: Selection) -> Page:
+        return await self._read(lambda reading: reading.scan(selection))
+
+    async def scan_expired(self, selection: Selection) -> Page:
+        return await self._read(lambda reading: reading.scan_expired(selection))
+
+    async def expire(self, before: int) -> int:
+        async with self._turn_to_mend():
+            await self._mend()
+            with phase("retention"):
+                return await self._engine.run("upkeep", partial(retention.expire, before))
+
+    async def append_expired(self, totals: pa.Table, receipt: Receipt) -> None:
+        """If it is cut short before the receipt, the token keeps its repeat from counting."""
+        await self._engine.run(
+            "write", partial(retention.append_expired, totals, receipt.key.hex())
+        )
+        await self._ledger.open(None, [receipt])
+
+    async def delete(self, selection: Selection) -> int:
+        async with self._turn_to_mend():
+            first, last = await self.extent(selection.filters) or (0, -1)
+            start, end = max(selection.start, first), min(selection.end, last + 1)
+            if start >= end:
+                return 0
+            epoch = await self._engine.run(
+                "upkeep", lambda session: mark_stale(session, start, end)
+            )
+            await self._wait_for_open_commits()
+            chosen = replace(selection, start=start, end=end)
+            count = await self._engine.run("upkeep", partial(_delete, chosen, epoch))
+            await self._mend()
+            return count
+
+    async def maintain(self) -> bool:
+        if self._read_only or self._control_store is None:
+            return False
+        await self._writer.undo_abandoned()
+        if (await self._engine.run("upkeep", read_state)).stale:
+            async with self._turn_to_mend(waits=False) as has_turn:
+                if has_turn:
+                    await self._mend()
+        # A service that has only just started has had no chance to renew it.
+        if time.monotonic() - self._opened > retention.UNRENEWED / clock.SECOND:
+            await self._engine.run("upkeep", retention.end_if_unrenewed)
+        return await self._control_store.maintain()
+
+    async def check(self, *, repair: bool) -> CheckReport:
+        report, span = await self._engine.run("read", summaries.compare)
+        if not (repair and span):
+            return report
+        async with self._turn_to_mend():
+            await self._engine.run("upkeep", lambda session: mark_stale(session, *span))
+            await self._mend()
+        afterwards, _ = await self._engine.run("read", summaries.compare)
+        return replace(report, repaired=not afterwards.mismatches)
+
+    @asynccontextmanager
+    async def _turn_to_mend(self, *, waits: bool = True) -> AsyncIterator[bool]:
+        """If the work fails, a statement may still be running, so the turn is left to lapse."""
+        while (claim := await self._ledger.take_turn_to_mend()) is None and waits:
+            await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+        if claim is None:
+            yield False
+            return
+        async with self._ledger.renewing(claim):
+            yield True
+        await self._ledger.release(claim)
+
+    async def _wait_for_open_commits(self) -> None:
+        awaited = await self._writer.undo_abandoned()
+        while awaited:
+            await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+            awaited &= await self._writer.undo_abandoned()
+
+    async def _mend(self) -> None:
+        state = await self._engine.run("upkeep", read_state)
+        if state.stale:
+            await self._wait_for_open_commits()
+            await self._engine.run("upkeep", partial(summaries.mend, state))
+
+    async def backup(self, path: Path) -> None:
+        raise no_backup()
+
+    def control(self) -> Control:
+        if self._control_store is None:
+            raise needs_control_db()
+        return self._control_store.control()
+
+    async def dialect(self) -> str:
+        return "clickhouse"
+
+    async def ping(self) -> None:
+        await self._engine.run("upkeep", read_state)
+        if self._control_store:
+            await self._control_store.ping()
+
+    async def close(self) -> None:
+        await self._engine.close()
+        if self._control_store:
+            await self._control_store.close()
+
+
+def _delete(selection: Selection, epoch: int, session: Session) -> int:
+    """What has been stored since the span became stale stays, and so stays in the summaries."""
+    start, end, horizon = selection.start, selection.end, read_state(session).horizon
+    chosen = f"{matching(selection.filters)} AND Epoch < {epoch}"
+    rows = f"{within(Piece(None, start, end), time_literal)} AND {chosen}"
+    kept = f"{rows} AND DateTime >= {time_literal(horizon)}"
+    expired = f"{expiry.rows_within(start, min(end, horizon), str)} AND {chosen}"
+    [(events,)] = session.rows("count_rows", measure="count()", table="TimedEvent", condition=kept)
+    [(totals,)] = session.rows(
+        "count_rows", measure="sum(Events)", table=QUARTERS.table, condition=expired
+    )
+    session.run("delete_rows", table="TimedEvent", condition=rows)
+    if totals:
+        session.run("delete_rows", table=QUARTERS.table, condition=expired)
+    return int(events + totals)

@@ -1,0 +1,124 @@
+"""Comparing the summaries with the events, and rebuilding a span of them.
+
+A rebuild touches only the rows of earlier epochs. Those no longer change, so it needs no snapshot,
+and inserts go on beside it.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from timebuckets.core.backend import CheckReport, Mismatch
+from timebuckets.core.clock import DAY
+from timebuckets.core.events import ALL_TIME
+from timebuckets.core.phases import phase
+from timebuckets.sql.clickhouse.engine import Session
+from timebuckets.sql.clickhouse.expressions import merged, time_literal
+from timebuckets.sql.clickhouse.reader import fresh_and_stale
+from timebuckets.sql.clickhouse.state import Span, State, mark_mended, read_state
+from timebuckets.sql.conditions import within
+from timebuckets.sql.plan import DAYS, HOURS, QUARTERS, SLOT_ORIGIN, Piece, Tier
+from timebuckets.sql.totals import MERGES
+
+_MOST_DIFFERENCES = 100_000
+_LOOKS = 3
+
+
+class _Summary(NamedTuple):
+    table: str
+    tier: Tier
+    keys: str
+    totals: Sequence[str] = tuple(MERGES)
+
+
+_QUARTERS = _Summary(QUARTERS.table, QUARTERS, "Host, Event")
+_TAGS = _Summary("TagSummary", DAYS, "Tag", ("Events", "FirstTime", "LastTime"))
+# Views fill these from the quarter hours.
+_COARSER = (
+    _Summary(HOURS.table, HOURS, "Host, Event"),
+    _Summary("HostHourSummary", HOURS, "Host"),
+    _Summary(DAYS.table, DAYS, "Host, Event"),
+)
+
+
+def _expected(session: Session, summary: _Summary, span: Span, condition: str = "1") -> str:
+    if summary in _COARSER:
+        return session.sql(
+            "coarser_than_quarters",
+            factor=summary.tier.width // QUARTERS.width,
+            keys=summary.keys,
+            merged=merged(summary.totals),
+            condition=f"{within(Piece(QUARTERS, *span), str)} AND {condition}",
+        )
+    return session.sql(
+        "tag_days_of_events" if summary is _TAGS else "quarters_of_events",
+        origin=SLOT_ORIGIN,
+        width=summary.tier.width,
+        condition=f"{within(Piece(None, *span), time_literal)} AND {condition}",
+    )
+
+
+def mend(state: State, session: Session) -> None:
+    """No commit of an earlier epoch may be open. If it is cut short, it can begin again."""
+    earlier = f"Epoch < {state.epoch}"
+
+    def remove(summary: _Summary, *span: int) -> None:
+        condition = f"{within(Piece(summary.tier, span[0], span[1]), str)} AND {earlier}"
+        session.run("delete_rows", table=summary.table, condition=condition)
+
+    def add(summary: _Summary, span: Span) -> None:
+        columns = ", ".join(["Slot", summary.keys, "Epoch", *summary.totals])
+        rows = _expected(session, summary, span, earlier)
+        statement = session.sql("add_rows", table=summary.table, columns=columns, rows=rows)
+        session.command(statement, insert_deduplication_token=f"{session.mark} {summary} {span}")
+
+    with phase("compaction"):
+        for start, end in state.stale_spans():
+            horizon = min(end, max(start, state.horizon))
+            for summary in (*_COARSER, _TAGS):
+                remove(summary, start, end)
+            remove(_QUARTERS, horizon, end)
+            for summary in _COARSER if start < horizon else ():
+                add(summary, (start, horizon))
+            for summary in (_QUARTERS, _TAGS):
+                add(summary, (horizon, end))
+        mark_mended(session, state.stale)
+
+
+def _differences(session: Session, summary: _Summary, state: State) -> Iterator[tuple[int, ...]]:
+    def differs(name: str) -> str:
+        if name == "Total":
+            return session.sql("total_differs")
+        sides = (f"{MERGES[name]}If({name}, {side})" for side in ("IsStored", "NOT IsStored"))
+        return " != ".join(f"ifNull(toString({side}), '')" for side in sides)
+
+    since = ALL_TIME[0] if summary in _COARSER else state.horizon
+    since += -since % summary.tier.width
+    for span, is_fresh in fresh_and_stale(since, ALL_TIME[1], state):
+        if is_fresh:
+            yield from session.rows(
+                "differences",
+                table=summary.table,
+                keys=summary.keys,
+                columns=", ".join(summary.totals),
+                expected=_expected(session, summary, span),
+                condition=within(Piece(summary.tier, *span), str),
+                differs=" OR ".join(map(differs, summary.totals)),
+                rows=_MOST_DIFFERENCES,
+            )
+
+
+def compare(session: Session) -> tuple[CheckReport, Span | None]:
+    """With the span to rebuild. An insert under way differs for a moment, and damage each time."""
+    mismatches, times = [], []
+    for summary in (_QUARTERS, *_COARSER, _TAGS):
+        lasting = set(_differences(session, summary, read_state(session)))
+        for _ in range(_LOOKS - 1):
+            lasting &= set(_differences(session, summary, read_state(session)) if lasting else ())
+        if lasting:
+            mismatches.append(Mismatch(summary.table, len(lasting)))
+            times += [SLOT_ORIGIN + slot * summary.tier.width for slot, *_ in lasting]
+            times += ALL_TIME if len(lasting) >= _MOST_DIFFERENCES // 2 else ()
+    kept = within(Piece(None, read_state(session).horizon, ALL_TIME[1]), time_literal)
+    [(events,)] = session.rows("count_rows", measure="count()", table="TimedEvent", condition=kept)
+    span = (min(times), min(max(times) + DAY, ALL_TIME[1])) if times else None
+    return CheckReport(events, mismatches), span

@@ -1,0 +1,146 @@
+"""Storing batches whole or not at all, in a database that has no transactions."""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from timebuckets.core import clock
+from timebuckets.core.errors import StoreError, TimebucketsError
+from timebuckets.core.events import Batch
+from timebuckets.sql.clickhouse.engine import TOO_MANY_PARTS, Engine, InDoubtError, Session
+from timebuckets.sql.clickhouse.expressions import time_literal
+from timebuckets.sql.clickhouse.ledger import Claim, Commit, Ledger
+from timebuckets.sql.clickhouse.state import mark_stale, read_state
+from timebuckets.sql.conditions import within
+from timebuckets.sql.plan import Piece
+from timebuckets.sql.store import Receipt, commit_unknown
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 10
+# Each insert makes a part in every table, which merges must keep up with.
+INSERTS_A_SECOND = 4
+INSERTS_AT_ONCE = 100
+_RETRY_PAUSE_SECONDS = 0.2
+_COLUMNS = ["Event", "Host", "DateTime", "Value", "Tags"]
+
+
+def _as_rows(batch: Batch) -> tuple[pa.Table, int, int]:
+    """With the first and last times."""
+    events = batch.to_table().combine_chunks().rename_columns(_COLUMNS)
+    if any(events[name].null_count for name in _COLUMNS[:3]):
+        raise StoreError("an event's name, host or time is null")
+    times = events["DateTime"].cast(pa.timestamp("us", "UTC"))
+    instants = times.to_numpy().view(np.int64)
+    return events.set_column(2, "DateTime", times), int(instants.min()), int(instants.max())
+
+
+def with_constant(rows: pa.Table, name: str, number: int) -> pa.Table:
+    return rows.append_column(name, pa.array(np.full(len(rows), number, np.int64)))
+
+
+class Writer:
+    def __init__(self, engine: Engine, ledger: Ledger) -> None:
+        self._engine = engine
+        self._ledger = ledger
+        self._paid_until = 0.0
+
+    async def append(self, batch: Batch, receipts: Sequence[Receipt]) -> None:
+        if not batch:
+            await self._ledger.open(None, receipts)
+            return
+        await self._wait_for_turn()
+        rows, first, last = await asyncio.to_thread(_as_rows, batch)
+        keys = [receipt.key for receipt in receipts]
+        commit = Commit(secrets.randbits(63), first, last, clock.now(), keys)
+        claim = await self._ledger.open(commit, receipts)
+        async with self._ledger.renewing(claim):
+            await self._store(rows, commit, claim)
+        try:
+            is_held = await self._ledger.release(claim)
+        except TimebucketsError as error:
+            raise commit_unknown() from error
+        if not is_held:  # this process stalled, and another has undone what it could see
+            with suppress(TimebucketsError):
+                await self._engine.run("write", partial(_undo, commit))
+            raise commit_unknown()
+
+    async def _wait_for_turn(self) -> None:
+        """Meanwhile the next batch gathers, so under load inserts grow larger, not more."""
+        now = time.monotonic()
+        self._paid_until = max(self._paid_until, now) + 1 / INSERTS_A_SECOND
+        await asyncio.sleep(self._paid_until - now - INSERTS_AT_ONCE / INSERTS_A_SECOND)
+
+    async def _store(self, rows: pa.Table, commit: Commit, claim: Claim) -> None:
+        try:
+            # After the claim: whoever begins a later epoch then knows to wait for this commit.
+            epoch = (await self._engine.run("write", read_state)).epoch
+        except TimebucketsError:
+            await self._ledger.release(claim, commit.keys)
+            raise
+        rows = with_constant(with_constant(rows, "Batch", commit.batch), "Epoch", epoch)
+        deadline, is_in_doubt = time.monotonic() + RETRY_SECONDS, False
+        while True:
+            try:
+                return await self._engine.run(
+                    "write", lambda session: session.insert("TimedEvent", rows, str(commit.batch))
+                )
+            except TimebucketsError as error:
+                is_in_doubt |= isinstance(error, InDoubtError)
+                if not is_in_doubt:
+                    await self._take_back(commit, claim, error)
+                    raise
+                if time.monotonic() > deadline:  # it may still land, so the claim must lapse
+                    raise commit_unknown() from error
+            await asyncio.sleep(_RETRY_PAUSE_SECONDS)
+
+    async def _take_back(self, commit: Commit, claim: Claim, refusal: TimebucketsError) -> None:
+        """One table may have taken what another refused."""
+
+        def undo(session: Session) -> None:
+            # That refusal comes before any table is written, and more work would only worsen it.
+            is_early = getattr(refusal, "number", None) == TOO_MANY_PARTS
+            if not is_early or _count(commit, session):
+                _undo(commit, session)
+
+        try:
+            await self._engine.run("write", undo)
+            await self._ledger.release(claim, commit.keys)
+        except TimebucketsError as error:
+            raise commit_unknown() from error
+
+    async def undo_abandoned(self) -> set[int]:
+        """Says which commits are still open."""
+        still_open = set()
+        for commit, has_lapsed in await self._ledger.open_commits():
+            claim = await self._ledger.take_over(str(commit.batch)) if has_lapsed else None
+            if claim is None:
+                still_open.add(commit.batch)
+                continue
+            async with self._ledger.renewing(claim):
+                await self._engine.run("upkeep", partial(_undo, commit))
+            await self._ledger.release(claim, commit.keys)
+            log.warning("Undid a commit that was cut short, and never acknowledged")
+        return still_open
+
+
+def _rows_of(commit: Commit) -> str:
+    span = within(Piece(None, commit.first, commit.last + 1), time_literal)
+    return f"{span} AND Batch = {commit.batch}"
+
+
+def _count(commit: Commit, session: Session) -> int:
+    fields = {"measure": "count()", "table": "TimedEvent", "condition": _rows_of(commit)}
+    return int(session.rows("count_rows", **fields)[0][0])
+
+
+def _undo(commit: Commit, session: Session) -> None:
+    mark_stale(session, commit.first, commit.last + 1)
+    session.run("delete_rows", table="TimedEvent", condition=_rows_of(commit))
