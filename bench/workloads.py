@@ -15,8 +15,8 @@ BATCH: list[dict[str, object]] = [
     for n in range(1000)
 ]
 GRAPH_EVENTS = 10_000_000
-_ZONES = ("UTC", "Europe/Berlin", "Asia/Kolkata", "Pacific/Auckland", "Australia/Lord_Howe")
-_SPAN_HOURS = (0.25, 1, 6, 24, 72, 7 * 24, 20 * 24, 40 * 24, 90 * 24, 240 * 24, 365 * 24, 990 * 24,
+ZONES = ("UTC", "Europe/Berlin", "Asia/Kolkata", "Pacific/Auckland", "Australia/Lord_Howe")
+SPAN_HOURS = (0.25, 1, 6, 24, 72, 7 * 24, 20 * 24, 40 * 24, 90 * 24, 240 * 24, 365 * 24, 990 * 24,
                1090 * 24)  # fmt: skip
 
 
@@ -42,9 +42,9 @@ def graphs(folder: Path, db: object) -> None:
     times = table["time"].to_numpy()
     end = datetime(2024, 12, 30, 14, 37, 21)  # on no edge, as "now" is not
     with serving(db) as service:
-        for zone in _ZONES:
+        for zone in ZONES:
             medians = {}
-            for hours in _SPAN_HOURS:
+            for hours in SPAN_HOURS:
                 start = end - timedelta(hours=hours)
                 query = {"from": f"{start.isoformat()}Z", "to": f"{end.isoformat()}Z", "tz": zone}
                 first, last = times.searchsorted(np.array([start, end], times.dtype))

@@ -3,10 +3,9 @@
 import random
 from datetime import UTC, datetime
 
-import duckdb
 import pytest
 
-from support import oracle
+from support import clickhouse, embedded, oracle
 from support.backend import pairs, send
 from support.queries import random_event, random_query
 from support.servers import Database
@@ -24,13 +23,15 @@ async def test_the_copied_sql_gives_the_same_numbers(backend, database):
     queries = [{k: v for k, v in query.items() if k != "top"} for query in queries]
     queries += [query | {"host": [AWKWARD[0], "*!_%[*"]} for query in queries[:6]]
     texts = [(await backend.query(pairs(q | {"format": "sql"}))).decode() for q in queries]
-    await backend.close()
+    if not database.startswith("chdb:"):  # whose engine keeps its settings while it is open
+        await backend.close()
     for query, text in zip(queries, texts, strict=True):
-        if "://" in database:
+        if database.startswith(("chdb:", "clickhouse:")):
+            rows = clickhouse.sql(database, text)
+        elif "://" in database:
             rows = Database(database).sql(text)
         else:
-            with duckdb.connect(database) as connection:
-                rows = connection.execute(text).fetchall()
+            rows = embedded.sql(database, text)
         stat = "count" if query["stat"] == "rate" else query["stat"]
         labels, expected = oracle.answer(events, query | {"stat": stat})
         keys = [

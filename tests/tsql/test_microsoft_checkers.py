@@ -21,6 +21,7 @@ from timebuckets.cli.mapping_flags import table_mapping
 from timebuckets.core.events import Batch
 from timebuckets.keys import live_keys
 from timebuckets.reports.documents import ALERT_STATES, ALERTS, REPORTS
+from timebuckets.sql.clickhouse.ledger import Commit, Ledger
 from timebuckets.sql.control.copying import copy_documents
 from timebuckets.sql.control.leases import Leases
 from timebuckets.sql.control.queue import count_by_state
@@ -161,6 +162,13 @@ async def use_documents_and_jobs(backend):
     await count_by_state(backend.store.control())
     async with database.transaction() as transaction:
         await live_keys(transaction)
+    ledger, key = Ledger(backend.store.control), b"2" * 16
+    claim = await ledger.open(Commit(1, 0, 0, 0, [key]), [Receipt(key, key, "", 2**52)])
+    await ledger.receipts([key])
+    await ledger.release(claim, [key])
+    await ledger.take_turn_to_mend()
+    await ledger.lapse_all()
+    await ledger.take_turn_to_mend()
 
 
 async def test_every_statement_passes_and_known_bad_ones_do_not(

@@ -1,0 +1,183 @@
+"""What is particular to ClickHouse: its tables, its TTL, and the statements for a cluster."""
+
+import asyncio
+import re
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+from support.backend import ask, hits, send, totals
+from support.processes import wait_until
+from support.removal import expire
+from timebuckets import TimebucketsError
+from timebuckets.core import clock
+from timebuckets.sql.clickhouse import reader, retention, schema, writer
+
+AT_ONCE = "SETTINGS mutations_sync = 2"
+NOW = datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
+
+
+async def test_computed_columns_and_a_dbas_own_statements(backend, dba):
+    moments = [datetime(1900, 1, 1) + timedelta(days=n * 301, seconds=n * 6007) for n in range(130)]
+    await send(backend, hits(*moments))  # in more months than ClickHouse takes by default
+    assert dba("SELECT YYYY, MM, DD, HH, NN, SS, DW FROM TimedEvent ORDER BY DateTime") == [
+        (*moment.timetuple()[:6], moment.isoweekday() % 7 + 1) for moment in moments
+    ]
+    for _ in range(2):
+        dba(
+            "INSERT INTO TimedEvent (Event, Host, DateTime) SETTINGS deduplicate_insert = 'disable' "
+            "VALUES ('hit', 'dba', '2024-06-01')"
+        )
+    assert (2, "dba") in dba("SELECT COUNT(*), Host FROM TimedEvent GROUP BY Host, YYYY")
+    assert await totals(backend) == {"a": 130, "dba": 2}
+
+
+async def test_every_table_syncs_and_remembers_tokens(backend, dba):
+    tables = dba("SELECT engine_full FROM system.tables WHERE engine LIKE '%MergeTree'")
+    assert len(tables) == 8
+    for (engine,) in tables:
+        assert "fsync_after_insert = 1, fsync_part_directory = 1" in engine
+        assert "non_replicated_deduplication_window = 10000" in engine
+
+
+@pytest.mark.parametrize(
+    ("damage", "table"),
+    [
+        ("ALTER TABLE DaySummary UPDATE Events = 5 WHERE 1", "DaySummary"),
+        ("ALTER TABLE HourSummary UPDATE Total = Total + 0.01 WHERE 1", "HourSummary"),
+        ("ALTER TABLE HostHourSummary UPDATE Largest = NULL WHERE 1", "HostHourSummary"),
+        ("ALTER TABLE TagSummary DELETE WHERE 1", "TagSummary"),
+        ("ALTER TABLE TimedEvent UPDATE Host = 'b' WHERE 1", "QuarterHourSummary"),
+    ],
+)
+async def test_check_finds_damage_and_repair_mends_it(backend, dba, damage, table):
+    await send(backend, hits("2020-01-01T10:00Z", value=3, tags={"t": "x"}))
+    dba(f"{damage} {AT_ONCE}")
+    report = await backend.check(repair=True)
+    assert ([each.summary for each in report.mismatches], report.repaired) == ([table], True)
+
+
+async def test_long_spans_are_read_from_the_summaries_unless_they_are_off(open_backend, dba):
+    backend = await open_backend()
+    await send(backend, hits("2020-01-01T10:00Z"))
+    tiers = {"Day": 1000, "Hour": 200, "HostHour": 100, "QuarterHour": 10}
+    for tier, events in tiers.items():
+        dba(f"ALTER TABLE {tier}Summary UPDATE Events = {events} WHERE 1 {AT_ONCE}")
+    day = {"start": "2020-01-01", "end": "2020-01-02", "fill": "none"}
+    for every, events in {"1d": 1000, "2h": 100, "30m": 10, "1m": 1}.items():
+        assert await totals(backend, every=every, **day) == {"a": events}
+    assert await totals(backend, "event", every="2h", **day) == {"hit": 200}
+    await backend.close()
+    assert await totals(await open_backend(summaries=False), every="1d", **day) == {"a": 1}
+
+
+async def test_a_ttl_removes_expired_rows_until_retention_is_turned_off(backend, dba, monkeypatch):
+    def days_kept():
+        dba("OPTIMIZE TABLE TimedEvent FINAL")
+        rows = dba("SELECT DateTime FROM TimedEvent ORDER BY DateTime")
+        return [(NOW.replace(tzinfo=None) - time).days for (time,) in rows]
+
+    await send(backend, hits(*(NOW - timedelta(days) for days in (40_000, 50, 20, 5))))
+    await expire(backend, NOW - timedelta(30))
+    assert days_kept() == [20, 5]
+    await expire(backend, NOW - timedelta(36_000))  # which would wrap around in a DateTime
+    assert days_kept() == [20, 5]
+    await expire(backend, NOW - timedelta(10))
+    assert days_kept() == [5]
+    assert await totals(backend) == {"a": 4}
+    monkeypatch.setattr(retention, "UNRENEWED", 0)
+    await backend.catch_up()
+    assert "TTL" not in dba("SHOW CREATE TABLE TimedEvent")[0][0]
+    assert await totals(backend) == {"a": 4}
+
+
+async def test_rows_that_the_ttl_takes_while_no_service_runs_count_as_expired(backend, monkeypatch):
+    await send(backend, hits(NOW - timedelta(5)))
+    await expire(backend, NOW - timedelta(10))
+    later = clock.now() + 9 * clock.DAY
+    monkeypatch.setattr(clock, "now", lambda: later)
+    with pytest.raises(TimebucketsError, match="have expired"):
+        await totals(backend, stat="p50")
+
+
+async def test_inserts_grow_rather_than_multiply(backend, dba, monkeypatch):
+    monkeypatch.setattr(writer, "INSERTS_AT_ONCE", 1)
+
+    async def one_after(seconds):
+        await asyncio.sleep(seconds)
+        await send(backend, hits("2020-01-01"))
+
+    began = clock.now()
+    await asyncio.gather(*(one_after(n / 100) for n in range(100)))
+    allowed = 1 + writer.INSERTS_A_SECOND * (clock.now() - began) / clock.SECOND
+    [(events, inserts)] = dba("SELECT count(), uniqExact(Batch) FROM TimedEvent")
+    assert (events, inserts <= allowed) == (100, True)
+
+
+async def test_a_query_that_is_given_up_stops_in_the_engine(backend, dba, monkeypatch):
+    def running():
+        return dba("SELECT count() FROM system.processes WHERE query LIKE '/*%sipHash64%'")[0][0]
+
+    endless = "SELECT max(sipHash64(number)) FROM system.numbers"
+    monkeypatch.setattr(reader.Reading, "aggregate", lambda self, _: self._session.table(endless))
+    asking = asyncio.create_task(ask(backend))
+    await asyncio.to_thread(wait_until, running)
+    asking.cancel()
+    await asyncio.to_thread(wait_until, lambda: not running())
+
+
+def test_the_engine_parses_every_statement_for_a_cluster(cli, dba):
+    script = cli("migrate", "--print", "--db", "clickhouse://", "--cluster", "big-1").stdout
+    *statements, record = filter(None, map(str.strip, script.split(";")))
+    assert "INSERT INTO timebuckets.SchemaJournal" in record
+    local, spread = set(), set()
+    for statement in statements:
+        [(parsed,)] = dba(f"SELECT formatQuerySingleLine(x'{statement.encode().hex()}')")
+        assert "ON CLUSTER `big-1`" in parsed
+        local |= set(re.findall(r"TABLE IF NOT EXISTS \w+\.(\w+)_local .* = Replicated", parsed))
+        spread |= set(re.findall(r"Distributed\('big-1', \w+, (\w+)_local", parsed))
+    assert len(local) == 8
+    assert spread == local
+    # The engine gets as far as asking for Keeper, which comes after its look at the columns.
+    dba("CREATE DATABASE timebuckets")
+    for statement in (each for each in statements if "Replicated" in each):
+        alone = re.sub(r"\{shard\}|\{replica\}", "1", statement.replace("ON CLUSTER 'big-1'", ""))
+        with pytest.raises(Exception, match="NO_ZOOKEEPER"):
+            dba(alone)
+
+
+def test_every_statement_can_be_run_again(cli, database, dba):
+    cli("send", "hit", "--db", database)
+    for statement in schema.statements(schema.words("timebuckets", None)):
+        dba(statement)
+    assert "agree with 1 event" in cli("check", "--db", database).output
+    assert "one server" in cli("check", "--db", database, "--cluster", "c", status=2).output
+
+
+def test_a_store_moves_in_and_is_served_through_a_kill(cli, database, start_service):
+    Path("e.csv").write_text("time,event,host\n2020-01-01T10:00Z,hit,a\n2021-01-01T10:00Z,hit,b\n")
+    cli("import", "e.csv")
+    assert "2 events" in cli("copy", "--to", database, "--control-db", "control.duckdb").output
+    flags = ("--db", database, "--control-db", "control.duckdb")
+    service = start_service(*flags)
+    assert service.post(hits(None)) == 200
+    service.kill()
+    assert start_service(*flags).totals() == {"a": 2, "b": 1}
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--db", "clickhouse://u:secret@127.0.0.1:9000/d"], "its HTTP port"),
+        (["--db", "clickhouse://u:secret@127.0.0.1/a-b"], "only letters"),
+        (["--db", "clickhouse://u:secret@127.0.0.1/d?password=secret"], "only secure"),
+        (["--db", "clickhouse://u:secret@127.0.0.1/d"], "needs a second database"),
+        (["--db", "chdb:"], "chdb:FOLDER"),
+        (["--db", "chdb:a", "--control-db", "chdb:b"], "needs a second database"),
+        (["--db", "chdb:a", "--cluster", "a'b"], "cluster"),
+    ],
+)
+def test_a_wrong_place_is_refused_before_any_connection(cli, flags, words):
+    output = cli("migrate", *flags, status=2).output
+    assert (words in output, "secret" in output) == (True, False)
