@@ -108,6 +108,7 @@ async def test_too_many_parts_is_back_pressure(backend, dba):
     dba("ALTER TABLE events.HourSummary MODIFY SETTING parts_to_throw_insert = 2")
     assert [await post(backend, bytes([n + 1])) for n in range(4)][2:] == [503, 503]
     dba("ALTER TABLE events.HourSummary RESET SETTING parts_to_throw_insert")
+    dba("SYSTEM START MERGES events.HourSummary")
     assert await post(backend, b"\4") == '{"accepted":2}'
     await assert_holds(backend, 6)
 

@@ -26,8 +26,8 @@ async def test_computed_columns_and_a_dbas_own_statements(backend, dba):
     ]
     for _ in range(2):
         dba(
-            "INSERT INTO TimedEvent (Event, Host, DateTime) SETTINGS deduplicate_insert = 'disable' "
-            "VALUES ('hit', 'dba', '2024-06-01')"
+            "INSERT INTO TimedEvent (Event, Host, DateTime) "
+            "SETTINGS deduplicate_insert = 'disable' VALUES ('hit', 'dba', '2024-06-01')"
         )
     assert (2, "dba") in dba("SELECT COUNT(*), Host FROM TimedEvent GROUP BY Host, YYYY")
     assert await totals(backend) == {"a": 130, "dba": 2}
