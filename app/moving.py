@@ -16,7 +16,7 @@ from timebuckets.settings import Settings
 from timebuckets.sql.control.copying import migrated_applications
 from timebuckets.sql.copying import Copy, CopyReport
 from timebuckets.sql.store import Access, EventStore, Selection
-from timebuckets.sql.stores import locate, open_store, shown
+from timebuckets.sql.stores import check_copy, locate, open_store, shown
 
 
 def _log_of(database: Path) -> Path:
@@ -122,6 +122,7 @@ async def copy(
     name = settings.db if is_service_url(settings.db) else shown(locate(settings.db))
     if name == shown(locate(to)):
         raise bad_parameter("to", "is the same database as --db; name another")
+    check_copy(settings.db, to)
     async with AsyncExitStack() as cleanup:
 
         async def open_one(location: str, access: Access) -> EventStore:

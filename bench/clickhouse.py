@@ -40,7 +40,8 @@ WHERE DateTime >= '{0:%F %T}' AND DateTime < '{1:%F %T}' GROUP BY Host
 """
 _BYTES = "SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND database = 'timebuckets'"
 _END = datetime(2024, 12, 30, 14, 37, 21, tzinfo=UTC)
-_SPANS = [(_END - timedelta(hours=hours), _END) for hours in workloads.SPAN_HOURS]
+_HOURS = (*workloads.SPAN_HOURS, 33, 166)  # and the longest in buckets of 2 and 10 minutes
+_SPANS = [(_END - timedelta(hours=hours), _END) for hours in _HOURS]
 
 
 def _generate(folder: Path, count: int) -> list[dict[str, int]]:

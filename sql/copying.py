@@ -74,7 +74,11 @@ class Copy:
         start, end = ALL_TIME
         first, last = await self._source.extent(()) or ALL_TIME
         while done := await self._target.receipts([self._key(part, start)]):
-            start = int(done.popitem()[1].settled().answer)
+            if (receipt := done.popitem()[1]).is_pending:  # until it can be undone
+                await asyncio.sleep(1)
+                await self._target.maintain()
+            else:
+                start = int(receipt.answer)
         while start < end:
             page, key = await read(Selection(start)), self._key(part, start)
             expires = clock.now() + _RESUMABLE_FOR

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -42,12 +43,18 @@ def locate(location: str) -> Place:
     elif _CONNECTION_STRING.search(location):
         message = "this looks like a connection string; put odbc: before it"
     else:
-        return Path(location).expanduser().resolve()
+        return Path(os.path.expanduser(location)).resolve()  # noqa: PTH111
     raise bad_parameter("db", message, code="unknown_scheme")
 
 
 def shown(place: Place) -> str:
     return str(place) if isinstance(place, Path) else place.shown
+
+
+def check_copy(source: str, target: str) -> None:
+    if all(each.lower().partition(":")[0] in clickhouse.SCHEMES for each in (source, target)):
+        message = "is ClickHouse too, and each needs its own control_db; copy by way of a file"
+        raise bad_parameter("to", message)
 
 
 def server_address(location: str, purpose: str) -> Address:
@@ -106,6 +113,8 @@ async def _open_clickhouse(
     if folder := address.folder:
         if access in ("read", "update") and not folder.is_dir():
             raise missing_database(address.shown)
+        if folder.is_file():
+            raise bad_parameter("db", f"{folder} is a file; after chdb:, name a folder")
         folder.mkdir(parents=True, exist_ok=True)
         location = location or str(folder / "control.duckdb")
     if location is None and access != "read":

@@ -1,5 +1,6 @@
 """From a `--db` value to a place of ClickHouse. Only `shown` may reach a message or a log."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,7 +25,7 @@ def parse_address(location: str) -> ClickHouseAddress:
     scheme, _, rest = location.partition(":")
     if scheme.lower() == "chdb":
         # The engine would take what follows a question mark for its options.
-        if not rest or "?" in str(folder := Path(rest).expanduser().resolve()):
+        if not rest or "?" in str(folder := Path(os.path.expanduser(rest)).resolve()):  # noqa: PTH111
             raise bad_parameter("db", "write chdb:FOLDER, with no ? in the folder's path")
         return ClickHouseAddress(f"chdb:{folder}", folder=folder)
     try:

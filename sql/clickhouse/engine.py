@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar
 import clickhouse_connect
 import pyarrow as pa
 from clickhouse_connect.driver.client import Client
-from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalError
+from clickhouse_connect.driver.exceptions import ClickHouseError, ProgrammingError
 
 from timebuckets.core.errors import (
     InvalidInputError,
@@ -24,7 +24,7 @@ from timebuckets.sql.clickhouse.address import ClickHouseAddress
 from timebuckets.sql.templates import Templates
 
 T = TypeVar("T")
-Lane = Literal["write", "upkeep", "read"]
+Lane = Literal["write", "upkeep", "read", "brief"]
 
 # It logs each failure without its cause, which we report anyway.
 logging.getLogger("clickhouse_connect").setLevel(logging.CRITICAL)
@@ -49,6 +49,7 @@ _SETTINGS: dict[str, Any] = {
     "max_partitions_per_insert_block": 0,  # or one stray time could sink a batch for good
     "input_format_null_as_default": 0,
     "mutations_sync": 2,
+    "distributed_ddl_task_timeout": _LONGEST_STATEMENT_SECONDS,
     # A query sees all of that, or fails.
     "use_query_cache": 0,
     "skip_unavailable_shards": 0,
@@ -75,7 +76,9 @@ class InDoubtError(UnavailableError):
 def _explain(error: Exception, address: ClickHouseAddress, lane: Lane) -> TimebucketsError:
     number = getattr(error, "code", None)
     cause = str(error).rpartition("DB::Exception: ")[2].strip().partition("\n")[0][:300]
-    if number in _IN_DOUBT or (number is None and isinstance(error, OperationalError)):
+    # With no number, the answer is not ClickHouse's own: a proxy may have given up on it.
+    is_unanswered = number is None and not (address.folder or isinstance(error, ProgrammingError))
+    if number in _IN_DOUBT or is_unanswered:
         return InDoubtError(f"{address.shown} does not answer: {cause}")
     if number == _OUT_OF_MEMORY and lane == "read":
         message = "the query needs more memory than ClickHouse allows; narrow it"
@@ -126,6 +129,11 @@ class Session:
     def run(self, template: str, /, **fields: object) -> None:
         self.command(self.sql(template, **fields))
 
+    def sync_replicas(self, *tables: str) -> None:
+        """A replica outside the quorum may lack an insert that has been acknowledged."""
+        for table in tables if self._words["replicated"] else ():
+            self.run("sync_replicas", table=table)
+
     def insert(self, table: str, rows: pa.Table, token: str | None = None) -> None:
         """Without a token of its own, ClickHouse would drop a batch that equals an earlier one."""
         settings = {
@@ -141,7 +149,7 @@ class Engine:
         self.words = {"db": address.database}  # what every statement may use
         self._own = threading.local()
         self._clients: list[Client] = []
-        sizes = {"write": 1, "upkeep": 2, "read": queries + 2, "stop": 1}
+        sizes = {"write": 1, "upkeep": 2, "read": queries + 2, "brief": 2}
         self._threads = {
             lane: ThreadPoolExecutor(size, f"clickhouse-{lane}") for lane, size in sizes.items()
         }
@@ -162,8 +170,7 @@ class Engine:
         return {"autogenerate_session_id": False, **limits, **self.address.connection}
 
     def _session(self, lane: str) -> Session:
-        is_brief = lane in ("write", "stop")
-        seconds = INSERT_SECONDS + 5 if is_brief else _LONGEST_STATEMENT_SECONDS
+        seconds = {"write": INSERT_SECONDS + 5, "brief": 5}.get(lane, _LONGEST_STATEMENT_SECONDS)
         return Session(lambda: self._client(seconds), self.words)
 
     async def run(self, lane: Lane, work: Callable[[Session], T]) -> T:
@@ -176,12 +183,12 @@ class Engine:
         except asyncio.CancelledError:
             session.is_cancelled = True
             if lane == "read" and not future.done():
-                self._threads["stop"].submit(self._stop, session.mark)
+                self._threads["brief"].submit(self._stop, session.mark)
             raise
 
     def _stop(self, mark: str) -> None:
         with suppress(ClickHouseError):
-            self._session("stop").run("stop_queries", mark=mark)
+            self._session("brief").run("stop_queries", mark=mark)
 
     async def close(self) -> None:
         def close() -> None:

@@ -68,9 +68,11 @@ class Ledger:
     async def _transact(self, work: Callable[[Link], Awaitable[T]]) -> T:
         return await transact(self._control(), "queue", work)
 
-    async def open(self, commit: Commit | None, receipts: Sequence[Receipt]) -> Claim:
+    async def open(
+        self, commit: Commit | None, receipts: Sequence[Receipt], name: str = ""
+    ) -> Claim:
         """With no commit, the receipts stand at once."""
-        claim = Claim(str(commit and commit.batch))
+        claim = Claim(name or str(commit and commit.batch))
         # In order of key, so that two processes with the same keys wait rather than deadlock.
         rows = sorted(
             (r.key, r.fingerprint, r.answer, r.expires and clock.to_datetime(r.expires))
@@ -112,13 +114,17 @@ class Ledger:
             while True:
                 await asyncio.sleep(CLAIM_SECONDS / 12)
                 with suppress(TimebucketsError):
-                    await asyncio.shield(self._pass(claim, "Holder = ?", claim.holder))
+                    await asyncio.shield(self.renew(claim))
 
         keeping = asyncio.create_task(keep())
         try:
             yield
         finally:
             keeping.cancel()
+
+    async def renew(self, claim: Claim) -> bool:
+        """False if it has passed to another."""
+        return await self._pass(claim, "Holder = ?", claim.holder)
 
     async def _pass(self, claim: Claim, condition: str, *given: str) -> bool:
         async def update(link: Link) -> bool:
@@ -147,11 +153,11 @@ class Ledger:
     async def lapse_all(self) -> None:
         await self._transact(lambda link: run(link, "lapse_claims"))
 
-    async def open_commits(self) -> list[tuple[Commit, bool]]:
-        """Each with whether its claim has lapsed."""
+    async def open_commits(self) -> list[tuple[str, Commit, bool]]:
+        """Each with the Id of its claim, and whether that has lapsed."""
         rows = await self._transact(lambda link: run(link, "claims"))
         return [
-            (msgspec.json.decode(text, type=Commit), bool(has_lapsed))
+            (claim_id, msgspec.json.decode(text, type=Commit), bool(has_lapsed))
             for claim_id, text, has_lapsed in rows
             if claim_id != _MENDING
         ]
@@ -160,7 +166,7 @@ class Ledger:
         """Waits for a commit that has only just begun. The receipts of an older are pending."""
         found = await self._find(keys)
         while found:
-            holders = [c for c, _ in await self.open_commits() if found.keys() & set(c.keys)]
+            holders = [c for _, c, _ in await self.open_commits() if found.keys() & set(c.keys)]
             # Found before and after, a receipt has not been voided with its claim in between.
             earlier, found = found, await self._find(keys)
             if any(abs(clock.now() - commit.began) < _YOUNG for commit in holders):

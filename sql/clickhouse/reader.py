@@ -8,6 +8,7 @@ from typing import TypeVar
 import pyarrow as pa
 
 from timebuckets.core import events
+from timebuckets.core.clock import HOUR, MINUTE
 from timebuckets.core.events import ALL_TIME, SeriesKey
 from timebuckets.core.grid import Grid
 from timebuckets.core.query import Filter, tag_of
@@ -19,7 +20,16 @@ from timebuckets.sql.clickhouse.expressions import MICROSECONDS, matching, merge
 from timebuckets.sql.clickhouse.state import Span, State, read_state
 from timebuckets.sql.conditions import within
 from timebuckets.sql.expiry import EXPIRED
-from timebuckets.sql.plan import DAYS, HOURS, QUARTERS, SLOT_ORIGIN, Piece, plan
+from timebuckets.sql.plan import (
+    DAYS,
+    HOURS,
+    QUARTERS,
+    SLOT_ORIGIN,
+    Piece,
+    Tier,
+    edges_within_day,
+    plan,
+)
 from timebuckets.sql.store import (
     Aggregation,
     Catalog,
@@ -33,6 +43,7 @@ from timebuckets.sql.store import (
 T = TypeVar("T")
 
 PAGE_ROWS = 100_000
+FIVE_MINUTES = Tier("FiveMinuteSummary", 5 * MINUTE)
 
 _TIMES = ["FirstTime", "LastTime"]
 # What each total is for a single event.
@@ -251,7 +262,18 @@ class Reading:
                     if piece.start < horizon:
                         yield Piece(EXPIRED, piece.start, min(piece.end, horizon))
                     if piece.end > horizon:
-                        yield piece
+                        kept = replace(piece, start=max(piece.start, horizon))
+                        yield from _in_five_minutes(request.grid, kept) if uses_tiers else [kept]
+
+
+def _in_five_minutes(grid: Grid, events: Piece) -> list[Piece]:
+    """The same span from that summary, with ragged ends, if it is long and its edges fit."""
+    width = FIVE_MINUTES.width
+    if events.end - events.start < HOUR or any(edge % width for edge in edges_within_day(grid)):
+        return [events]
+    since, until = events.start + -events.start % width, events.end - events.end % width
+    ends = (Piece(None, events.start, since), Piece(None, until, events.end))
+    return [Piece(FIVE_MINUTES, since, until), *(end for end in ends if end.start < end.end)]
 
 
 def _union(selects: Iterator[str]) -> str:

@@ -1,16 +1,19 @@
 """Expiring events: the horizon moves at once, and a TTL removes their rows a day or two later."""
 
+from collections.abc import Sequence
+
 import pyarrow as pa
 
 from timebuckets.core import clock
 from timebuckets.core.clock import DAY, HOUR, SECOND
 from timebuckets.sql.clickhouse.engine import Session
-from timebuckets.sql.clickhouse.state import State, note_ttl, raise_horizon, read_state
+from timebuckets.sql.clickhouse.state import Span, State, note_ttl, raise_horizon, read_state
 from timebuckets.sql.clickhouse.writer import with_constant
 from timebuckets.sql.conditions import within
 from timebuckets.sql.plan import QUARTERS, SLOT_ORIGIN, Piece
 
 _SLACK_DAYS = 4  # months differ in length, and changing the TTL reads every event's time
+_NEAR = 90 * DAY  # longer than any outage
 UNRENEWED = HOUR
 
 
@@ -41,6 +44,14 @@ def _change_ttl(session: Session, state: State, days: int) -> None:
     elif session.rows("has_ttl")[0][0]:
         session.run("remove_ttl")
     note_ttl(session, days)
+
+
+def hold_off(session: Session, spans: Sequence[Span]) -> None:
+    """Until the next `expire`: the TTL must not take events whose totals are being rebuilt."""
+    state = read_state(session)
+    near = (state.horizon, state.horizon + _NEAR)
+    if state.ttl_days and any(start < near[1] and end > near[0] for start, end in spans):
+        _change_ttl(session, state, 0)
 
 
 def end_if_unrenewed(session: Session) -> None:

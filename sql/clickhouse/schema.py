@@ -61,7 +61,7 @@ def migrate(
         [(version, recorded)] = session.rows("schema_version")
         if version and cluster not in (None, recorded):
             made = f"on the cluster {quote(recorded)}" if recorded else "on one server"
-            message = f"{shown} was made {made}; leave this out, or copy it into a new database"
+            message = f"{shown} was made {made}; leave this out, or copy it by way of a file"
             raise bad_parameter("cluster", message, code="invalid_setting")
         cluster = recorded if version else cluster
     fields = words(database, cluster)

@@ -21,11 +21,11 @@ from timebuckets.core.result import Cells, Series
 from timebuckets.sql import expiry
 from timebuckets.sql.clickhouse import retention, schema, summaries
 from timebuckets.sql.clickhouse.address import ClickHouseAddress
-from timebuckets.sql.clickhouse.engine import Engine, Lane, Session
+from timebuckets.sql.clickhouse.engine import Engine, Session
 from timebuckets.sql.clickhouse.expressions import matching, time_literal
-from timebuckets.sql.clickhouse.ledger import Ledger
+from timebuckets.sql.clickhouse.ledger import Claim, Ledger
 from timebuckets.sql.clickhouse.reader import Reader, Reading
-from timebuckets.sql.clickhouse.state import mark_stale, read_state
+from timebuckets.sql.clickhouse.state import mark_mended, mark_stale, read_state
 from timebuckets.sql.clickhouse.writer import Writer
 from timebuckets.sql.conditions import within
 from timebuckets.sql.control.link import Control
@@ -79,13 +79,14 @@ class ClickHouseStore:
             )
             if address.folder and not self._read_only:  # whoever held these has gone
                 await self._ledger.lapse_all()
+            if not self._read_only:
                 await self._writer.undo_abandoned()
         except BaseException:
             await self.close()
             raise
 
-    async def _read(self, work: Callable[[Reading], T], lane: Lane = "read") -> T:
-        return await self._engine.run(lane, partial(self._reader.read, work))
+    async def _read(self, work: Callable[[Reading], T]) -> T:
+        return await self._engine.run("read", partial(self._reader.read, work))
 
     async def append(self, batch: Batch, receipts: Sequence[Receipt] = ()) -> None:
         await self._writer.append(batch, receipts)
@@ -94,7 +95,11 @@ class ClickHouseStore:
         return await self._ledger.receipts(keys)
 
     async def series_keys(self) -> set[SeriesKey]:
-        return await self._read(Reading.series_keys, "write")
+        def find(session: Session) -> set[SeriesKey]:
+            state = replace(read_state(session), stale={})  # ingest must not wait for a long scan
+            return Reading(session, state, use_summaries=True).series_keys()
+
+        return await self._engine.run("write", find)
 
     async def aggregate(self, request: Aggregation) -> tuple[list[Series], Cells]:
         return await self._read(lambda reading: reading.aggregate(request))
@@ -112,8 +117,8 @@ class ClickHouseStore:
         return await self._read(lambda reading: reading.scan_expired(selection))
 
     async def expire(self, before: int) -> int:
-        async with self._turn_to_mend():
-            await self._mend()
+        async with self._turn_to_mend() as turn:
+            await self._mend(turn)
             with phase("retention"):
                 return await self._engine.run("upkeep", partial(retention.expire, before))
 
@@ -125,7 +130,7 @@ class ClickHouseStore:
         await self._ledger.open(None, [receipt])
 
     async def delete(self, selection: Selection) -> int:
-        async with self._turn_to_mend():
+        async with self._turn_to_mend() as turn:
             first, last = await self.extent(selection.filters) or (0, -1)
             start, end = max(selection.start, first), min(selection.end, last + 1)
             if start >= end:
@@ -136,7 +141,7 @@ class ClickHouseStore:
             await self._wait_for_open_commits()
             chosen = replace(selection, start=start, end=end)
             count = await self._engine.run("upkeep", partial(_delete, chosen, epoch))
-            await self._mend()
+            await self._mend(turn)
             return count
 
     async def maintain(self) -> bool:
@@ -144,9 +149,8 @@ class ClickHouseStore:
             return False
         await self._writer.undo_abandoned()
         if (await self._engine.run("upkeep", read_state)).stale:
-            async with self._turn_to_mend(waits=False) as has_turn:
-                if has_turn:
-                    await self._mend()
+            async with self._turn_to_mend(waits=False) as turn:
+                await self._mend(turn)
         # A service that has only just started has had no chance to renew it.
         if time.monotonic() - self._opened > retention.UNRENEWED / clock.SECOND:
             await self._engine.run("upkeep", retention.end_if_unrenewed)
@@ -156,35 +160,43 @@ class ClickHouseStore:
         report, span = await self._engine.run("read", summaries.compare)
         if not (repair and span):
             return report
-        async with self._turn_to_mend():
+        async with self._turn_to_mend() as turn:
             await self._engine.run("upkeep", lambda session: mark_stale(session, *span))
-            await self._mend()
+            await self._mend(turn)
         afterwards, _ = await self._engine.run("read", summaries.compare)
         return replace(report, repaired=not afterwards.mismatches)
 
     @asynccontextmanager
-    async def _turn_to_mend(self, *, waits: bool = True) -> AsyncIterator[bool]:
+    async def _turn_to_mend(self, *, waits: bool = True) -> AsyncIterator[Claim | None]:
         """If the work fails, a statement may still be running, so the turn is left to lapse."""
         while (claim := await self._ledger.take_turn_to_mend()) is None and waits:
             await asyncio.sleep(_LOOK_AGAIN_SECONDS)
         if claim is None:
-            yield False
+            yield None
             return
         async with self._ledger.renewing(claim):
-            yield True
+            yield claim
         await self._ledger.release(claim)
 
     async def _wait_for_open_commits(self) -> None:
+        await self._engine.run("upkeep", lambda session: session.sync_replicas("Mark"))
         awaited = await self._writer.undo_abandoned()
         while awaited:
             await asyncio.sleep(_LOOK_AGAIN_SECONDS)
             awaited &= await self._writer.undo_abandoned()
 
-    async def _mend(self) -> None:
+    async def _mend(self, turn: Claim | None) -> None:
         state = await self._engine.run("upkeep", read_state)
-        if state.stale:
-            await self._wait_for_open_commits()
-            await self._engine.run("upkeep", partial(summaries.mend, state))
+        if not (turn and state.stale):
+            return
+        await self._wait_for_open_commits()
+        await self._engine.run("upkeep", partial(summaries.mend, state))
+        if await self._ledger.renew(turn):
+            await self._engine.run("upkeep", lambda session: mark_mended(session, state.stale))
+            return
+        # This process stalled and lost its turn, so it may have spoilt another's work.
+        for start, end in state.stale_spans():
+            await self._engine.run("upkeep", partial(mark_stale, start=start, end=end))
 
     async def backup(self, path: Path) -> None:
         raise no_backup()
@@ -198,7 +210,7 @@ class ClickHouseStore:
         return "clickhouse"
 
     async def ping(self) -> None:
-        await self._engine.run("upkeep", read_state)
+        await self._engine.run("brief", read_state)
         if self._control_store:
             await self._control_store.ping()
 

@@ -11,12 +11,13 @@ from timebuckets.core.backend import CheckReport, Mismatch
 from timebuckets.core.clock import DAY
 from timebuckets.core.events import ALL_TIME
 from timebuckets.core.phases import phase
+from timebuckets.sql.clickhouse import retention
 from timebuckets.sql.clickhouse.engine import Session
 from timebuckets.sql.clickhouse.expressions import merged, time_literal
-from timebuckets.sql.clickhouse.reader import fresh_and_stale
-from timebuckets.sql.clickhouse.state import Span, State, mark_mended, read_state
+from timebuckets.sql.clickhouse.reader import FIVE_MINUTES, fresh_and_stale
+from timebuckets.sql.clickhouse.state import Span, State, read_state
 from timebuckets.sql.conditions import within
-from timebuckets.sql.plan import DAYS, HOURS, QUARTERS, SLOT_ORIGIN, Piece, Tier
+from timebuckets.sql.plan import DAYS, HOURS, QUARTERS, SLOT_ORIGIN, Piece, Tier, few_spans
 from timebuckets.sql.totals import MERGES
 
 _MOST_DIFFERENCES = 100_000
@@ -31,6 +32,7 @@ class _Summary(NamedTuple):
 
 
 _QUARTERS = _Summary(QUARTERS.table, QUARTERS, "Host, Event")
+_FIVES = _Summary(FIVE_MINUTES.table, FIVE_MINUTES, "Host, Event")
 _TAGS = _Summary("TagSummary", DAYS, "Tag", ("Events", "FirstTime", "LastTime"))
 # Views fill these from the quarter hours.
 _COARSER = (
@@ -69,19 +71,24 @@ def mend(state: State, session: Session) -> None:
         columns = ", ".join(["Slot", summary.keys, "Epoch", *summary.totals])
         rows = _expected(session, summary, span, earlier)
         statement = session.sql("add_rows", table=summary.table, columns=columns, rows=rows)
-        session.command(statement, insert_deduplication_token=f"{session.mark} {summary} {span}")
+        token = f"{session.mark} {summary} {span}"
+        session.command(f"{session.sql('mending')} {statement}", insert_deduplication_token=token)
 
+    session.run("stop_mending")
+    session.sync_replicas("TimedEvent", QUARTERS.table)
+    # Exactly what is marked: a gap between marks would be left empty if this were cut short.
+    spans = few_spans(state.stale.values(), len(state.stale))
+    retention.hold_off(session, spans)
     with phase("compaction"):
-        for start, end in state.stale_spans():
+        for start, end in spans:
             horizon = min(end, max(start, state.horizon))
-            for summary in (*_COARSER, _TAGS):
+            for summary in (*_COARSER, _FIVES, _TAGS):
                 remove(summary, start, end)
             remove(_QUARTERS, horizon, end)
             for summary in _COARSER if start < horizon else ():
                 add(summary, (start, horizon))
-            for summary in (_QUARTERS, _TAGS):
+            for summary in (_QUARTERS, _FIVES, _TAGS):
                 add(summary, (horizon, end))
-        mark_mended(session, state.stale)
 
 
 def _differences(session: Session, summary: _Summary, state: State) -> Iterator[tuple[int, ...]]:
@@ -110,7 +117,7 @@ def _differences(session: Session, summary: _Summary, state: State) -> Iterator[
 def compare(session: Session) -> tuple[CheckReport, Span | None]:
     """With the span to rebuild. An insert under way differs for a moment, and damage each time."""
     mismatches, times = [], []
-    for summary in (_QUARTERS, *_COARSER, _TAGS):
+    for summary in (_QUARTERS, *_COARSER, _FIVES, _TAGS):
         lasting = set(_differences(session, summary, read_state(session)))
         for _ in range(_LOOKS - 1):
             lasting &= set(_differences(session, summary, read_state(session)) if lasting else ())

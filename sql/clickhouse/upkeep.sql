@@ -48,3 +48,14 @@ WHERE database = '{db}' AND name = 'TimedEvent{local}' AND engine_full LIKE '% T
 
 -- name: remove_ttl
 ALTER TABLE {db}.TimedEvent{local} {on_cluster} REMOVE TTL
+
+-- name: sync_replicas
+SYSTEM SYNC REPLICA {on_cluster} {db}.{table}{local} LIGHTWEIGHT
+
+-- name: mending
+/* mending {db} */
+
+-- name: stop_mending
+-- A server goes on with an INSERT whose client has died.
+KILL QUERY {on_cluster} WHERE query LIKE concat('%/* mending ', '{db} */%') SYNC
+SETTINGS kill_throw_if_noop = 0

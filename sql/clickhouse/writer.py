@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from timebuckets.core import clock
 from timebuckets.core.errors import StoreError, TimebucketsError
@@ -69,7 +70,8 @@ class Writer:
             raise commit_unknown() from error
         if not is_held:  # this process stalled, and another has undone what it could see
             with suppress(TimebucketsError):
-                await self._engine.run("write", partial(_undo, commit))
+                late = replace(commit, keys=[])
+                await self._undo(late, await self._ledger.open(late, [], f"late {commit.batch}"))
             raise commit_unknown()
 
     async def _wait_for_turn(self) -> None:
@@ -116,19 +118,21 @@ class Writer:
         except TimebucketsError as error:
             raise commit_unknown() from error
 
-    async def undo_abandoned(self) -> set[int]:
-        """Says which commits are still open."""
+    async def undo_abandoned(self) -> set[str]:
+        """Says which claims on commits are still open."""
         still_open = set()
-        for commit, has_lapsed in await self._ledger.open_commits():
-            claim = await self._ledger.take_over(str(commit.batch)) if has_lapsed else None
-            if claim is None:
-                still_open.add(commit.batch)
-                continue
-            async with self._ledger.renewing(claim):
-                await self._engine.run("upkeep", partial(_undo, commit))
-            await self._ledger.release(claim, commit.keys)
-            log.warning("Undid a commit that was cut short, and never acknowledged")
+        for claim_id, commit, has_lapsed in await self._ledger.open_commits():
+            if claim := await self._ledger.take_over(claim_id) if has_lapsed else None:
+                await self._undo(commit, claim)
+            else:
+                still_open.add(claim_id)
         return still_open
+
+    async def _undo(self, commit: Commit, claim: Claim) -> None:
+        async with self._ledger.renewing(claim):
+            await self._engine.run("upkeep", partial(_undo, commit))
+        await self._ledger.release(claim, commit.keys)
+        log.warning("Undid a commit that was cut short, and never acknowledged")
 
 
 def _rows_of(commit: Commit) -> str:

@@ -8,7 +8,7 @@ from support import clickhouse
 from support.backend import hits, send, totals
 from timebuckets import TimebucketsError
 from timebuckets.ingest.parsing import Delivery
-from timebuckets.sql.clickhouse import ledger, writer
+from timebuckets.sql.clickhouse import ledger, summaries, writer
 
 BODY = (
     b'[{"event":"e","host":"a","time":"2020-01-01"},{"event":"e","host":"a","time":"2021-01-01"}]'
@@ -44,7 +44,7 @@ async def assert_holds(backend, events):
 
 
 async def test_a_retried_batch_counts_once_and_an_identical_one_again(front, backend):
-    front.faults = ["after", "before", "after"]
+    front.faults = ["proxy", "after", "before"]
     assert await post(backend, None) == '{"accepted":2}'
     assert front.inserts == 4
     await assert_holds(backend, 2)
@@ -136,3 +136,21 @@ async def test_deleting_beside_another_service_that_writes(backend, open_backend
         assert (await totals(other, start="2020-01-01", end="2020-01-02"))["a"] == sent
     assert deleting.result().events == 1
     await assert_holds(backend, sent)
+
+
+async def test_a_mender_that_has_lost_its_turn_leaves_the_span_stale(backend, dba, monkeypatch):
+    real_mend, real_renew = summaries.mend, ledger.Ledger.renew
+
+    def overtaken(state, session):
+        real_mend(state, session)
+        columns = "Slot, Host, Event, Epoch, Events"
+        dba(f"INSERT INTO events.DaySummary ({columns}) SELECT {columns} FROM events.DaySummary")
+
+    await send(backend, hits("2020-01-01T10:00Z") + hits("2020-01-01T10:00Z", host="b"))
+    backend._upkeep.cancel()
+    monkeypatch.setattr(summaries, "mend", overtaken)
+    monkeypatch.setattr(ledger.Ledger, "renew", lambda *_: asyncio.sleep(0, False))
+    await backend.delete([("host", "b")], dry_run=False)
+    monkeypatch.setattr(summaries, "mend", real_mend)
+    monkeypatch.setattr(ledger.Ledger, "renew", real_renew)
+    await assert_holds(backend, 1)

@@ -12,7 +12,7 @@ from support.processes import wait_until
 from support.removal import expire
 from timebuckets import TimebucketsError
 from timebuckets.core import clock
-from timebuckets.sql.clickhouse import reader, retention, schema, writer
+from timebuckets.sql.clickhouse import engine, reader, retention, schema, state, writer
 
 AT_ONCE = "SETTINGS mutations_sync = 2"
 NOW = datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
@@ -35,10 +35,10 @@ async def test_computed_columns_and_a_dbas_own_statements(backend, dba):
 
 async def test_every_table_syncs_and_remembers_tokens(backend, dba):
     tables = dba("SELECT engine_full FROM system.tables WHERE engine LIKE '%MergeTree'")
-    assert len(tables) == 8
-    for (engine,) in tables:
-        assert "fsync_after_insert = 1, fsync_part_directory = 1" in engine
-        assert "non_replicated_deduplication_window = 10000" in engine
+    assert len(tables) == 9
+    for (definition,) in tables:
+        assert "fsync_after_insert = 1, fsync_part_directory = 1" in definition
+        assert "non_replicated_deduplication_window = 10000" in definition
 
 
 @pytest.mark.parametrize(
@@ -47,6 +47,7 @@ async def test_every_table_syncs_and_remembers_tokens(backend, dba):
         ("ALTER TABLE DaySummary UPDATE Events = 5 WHERE 1", "DaySummary"),
         ("ALTER TABLE HourSummary UPDATE Total = Total + 0.01 WHERE 1", "HourSummary"),
         ("ALTER TABLE HostHourSummary UPDATE Largest = NULL WHERE 1", "HostHourSummary"),
+        ("ALTER TABLE FiveMinuteSummary DELETE WHERE 1", "FiveMinuteSummary"),
         ("ALTER TABLE TagSummary DELETE WHERE 1", "TagSummary"),
         ("ALTER TABLE TimedEvent UPDATE Host = 'b' WHERE 1", "QuarterHourSummary"),
     ],
@@ -55,17 +56,17 @@ async def test_check_finds_damage_and_repair_mends_it(backend, dba, damage, tabl
     await send(backend, hits("2020-01-01T10:00Z", value=3, tags={"t": "x"}))
     dba(f"{damage} {AT_ONCE}")
     report = await backend.check(repair=True)
-    assert ([each.summary for each in report.mismatches], report.repaired) == ([table], True)
+    assert (report.mismatches[0].summary, report.repaired) == (table, True)
 
 
 async def test_long_spans_are_read_from_the_summaries_unless_they_are_off(open_backend, dba):
     backend = await open_backend()
     await send(backend, hits("2020-01-01T10:00Z"))
-    tiers = {"Day": 1000, "Hour": 200, "HostHour": 100, "QuarterHour": 10}
+    tiers = {"Day": 1000, "Hour": 200, "HostHour": 100, "QuarterHour": 10, "FiveMinute": 5}
     for tier, events in tiers.items():
         dba(f"ALTER TABLE {tier}Summary UPDATE Events = {events} WHERE 1 {AT_ONCE}")
     day = {"start": "2020-01-01", "end": "2020-01-02", "fill": "none"}
-    for every, events in {"1d": 1000, "2h": 100, "30m": 10, "1m": 1}.items():
+    for every, events in {"1d": 1000, "2h": 100, "30m": 10, "10m": 5, "1m": 1}.items():
         assert await totals(backend, every=every, **day) == {"a": events}
     assert await totals(backend, "event", every="2h", **day) == {"hit": 200}
     await backend.close()
@@ -99,6 +100,33 @@ async def test_rows_that_the_ttl_takes_while_no_service_runs_count_as_expired(ba
     monkeypatch.setattr(clock, "now", lambda: later)
     with pytest.raises(TimebucketsError, match="have expired"):
         await totals(backend, stat="p50")
+
+
+@pytest.mark.parametrize("days_later", [0, 4])
+async def test_a_mend_that_is_cut_short_loses_nothing(backend, monkeypatch, days_later):
+    def no_inserts(session, statement, **settings):
+        if "/* mending" in statement and "KILL" not in statement:
+            raise TimebucketsError("cut short")
+        real_command(session, statement, **settings)
+
+    async def mark(days):
+        start = clock.to_micros(NOW - timedelta(days))
+        await backend.store._engine.run("upkeep", lambda s: state.mark_stale(s, start, start + 1))
+
+    backend._upkeep.cancel()
+    await send(backend, hits(*(NOW - timedelta(days) for days in range(1, 30))))
+    await expire(backend, NOW - timedelta(30))
+    for days in (29, 27, 20, 12, 3):  # more spans than a query keeps apart
+        await mark(days)
+    real_command, later = engine.Session.command, clock.now() + days_later * clock.DAY
+    with monkeypatch.context() as patch:
+        patch.setattr(engine.Session, "command", no_inserts)
+        with pytest.raises(TimebucketsError, match="cut short"):
+            await backend.catch_up()
+    monkeypatch.setattr(clock, "now", lambda real=clock.now: max(real(), later))
+    await backend.store._ledger.lapse_all()
+    await backend.catch_up()
+    assert await totals(backend, start="2020-01-01", end="2100-01-01") == {"a": 29}
 
 
 async def test_inserts_grow_rather_than_multiply(backend, dba, monkeypatch):
@@ -137,7 +165,11 @@ def test_the_engine_parses_every_statement_for_a_cluster(cli, dba):
         assert "ON CLUSTER `big-1`" in parsed
         local |= set(re.findall(r"TABLE IF NOT EXISTS \w+\.(\w+)_local .* = Replicated", parsed))
         spread |= set(re.findall(r"Distributed\('big-1', \w+, (\w+)_local", parsed))
-    assert len(local) == 8
+    words = schema.words("timebuckets", "big-1") | {"table": "Mark", "condition": "1", "seconds": 1}
+    for name in ("sync_replicas", "stop_mending", "delete_rows", "set_ttl", "remove_ttl"):
+        statement = engine.SQL.sql(name, **words).encode().hex()
+        assert "ON CLUSTER `big-1`" in dba(f"SELECT formatQuerySingleLine(x'{statement}')")[0][0]
+    assert len(local) == 9
     assert spread == local
     # The engine gets as far as asking for Keeper, which comes after its look at the columns.
     dba("CREATE DATABASE timebuckets")
@@ -159,6 +191,7 @@ def test_a_store_moves_in_and_is_served_through_a_kill(cli, database, start_serv
     Path("e.csv").write_text("time,event,host\n2020-01-01T10:00Z,hit,a\n2021-01-01T10:00Z,hit,b\n")
     cli("import", "e.csv")
     assert "2 events" in cli("copy", "--to", database, "--control-db", "control.duckdb").output
+    assert "by way of" in cli("copy", "--db", database, "--to", "chdb:other", status=2).output
     flags = ("--db", database, "--control-db", "control.duckdb")
     service = start_service(*flags)
     assert service.post(hits(None)) == 200

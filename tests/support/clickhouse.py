@@ -92,7 +92,7 @@ def cluster_of_one(folder, monkeypatch):
 
 
 class HttpFront(ThreadingHTTPServer):
-    """`faults` holds, for each next insert of events, "before" or "after": where to hang up."""
+    """`faults` holds, for each next insert of events: hang up "before" or "after", or "proxy"."""
 
     def __init__(self, folder):
         import chdb
@@ -135,6 +135,9 @@ class _Handler(BaseHTTPRequestHandler):
         fault = self.server.faults.pop(0) if is_insert and self.server.faults else None
         self.server.inserts += is_insert
         if fault == "before" or self.server.is_down:
+            return
+        if fault == "proxy":
+            self.send_error(502)
             return
         try:
             if b64decode(self.headers["Authorization"][6:]) != f"admin:{PASSWORD}".encode():

@@ -87,6 +87,22 @@ CREATE TABLE IF NOT EXISTS {db}.DaySummary{local} {on_cluster} (
 ) ENGINE = {replicated}AggregatingMergeTree{replica}
 ORDER BY (Slot, Host, Event, Epoch) SETTINGS {durable};
 
+-- For graphs of a few days, whose events would be millions. Never read before the horizon.
+CREATE TABLE IF NOT EXISTS {db}.FiveMinuteSummary{local} {on_cluster} (
+    Slot      Int32,
+    Host      LowCardinality(String),
+    Event     LowCardinality(String),
+    Epoch     Int64,
+    Events    SimpleAggregateFunction(sum, Int64),
+    Valued    SimpleAggregateFunction(sum, Int64),
+    Total     SimpleAggregateFunction(sum, Float64),
+    Smallest  SimpleAggregateFunction(min, Nullable(Float64)),
+    Largest   SimpleAggregateFunction(max, Nullable(Float64)),
+    FirstTime SimpleAggregateFunction(min, Int64),
+    LastTime  SimpleAggregateFunction(max, Int64)
+) ENGINE = {replicated}AggregatingMergeTree{replica}
+ORDER BY (Slot, Host, Event, Epoch) SETTINGS {durable};
+
 CREATE TABLE IF NOT EXISTS {db}.TagSummary{local} {on_cluster} (
     Slot      Int32,  -- the day
     Tag       String,
@@ -130,6 +146,14 @@ CREATE MATERIALIZED VIEW IF NOT EXISTS {db}.ToQuarterHourSummary {on_cluster}
 TO {db}.QuarterHourSummary{local} AS
 WITH toUnixTimestamp64Micro(DateTime) AS Time
 SELECT toInt32(intDiv(Time + 62135596800000000, 900000000)) AS Slot, Host, Event, Epoch,
+       toInt64(count()) AS Events, toInt64(count(Value)) AS Valued, sum(ifNull(Value, 0)) AS Total,
+       min(Value) AS Smallest, max(Value) AS Largest, min(Time) AS FirstTime, max(Time) AS LastTime
+FROM {db}.TimedEvent{local} GROUP BY ALL;
+
+CREATE MATERIALIZED VIEW IF NOT EXISTS {db}.ToFiveMinuteSummary {on_cluster}
+TO {db}.FiveMinuteSummary{local} AS
+WITH toUnixTimestamp64Micro(DateTime) AS Time
+SELECT toInt32(intDiv(Time + 62135596800000000, 300000000)) AS Slot, Host, Event, Epoch,
        toInt64(count()) AS Events, toInt64(count(Value)) AS Valued, sum(ifNull(Value, 0)) AS Total,
        min(Value) AS Smallest, max(Value) AS Largest, min(Time) AS FirstTime, max(Time) AS LastTime
 FROM {db}.TimedEvent{local} GROUP BY ALL;
