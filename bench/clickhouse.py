@@ -115,8 +115,6 @@ def rates(folder: Path, _: int) -> None:
             whole = rate * seconds / (_processor_seconds(service.pid) - before)
             report("ingest, 1,000 events a request, 256 connections", f"{rate:,.0f} events/s")
             report("the service and the engine together", f"{whole:,.0f} events a core-second")
-            lone = 1000 / service.requests_per_second(scratch, workloads.BATCH[:1], 1, 2)
-            report("a lone event's acknowledgement", f"{lone:.0f} ms")
 
 
 if __name__ == "__main__":

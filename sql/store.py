@@ -125,7 +125,7 @@ def no_backup() -> InvalidInputError:
     return bad_parameter(
         "db",
         "backup is for the embedded store; back up a server with its own tools, "
-        "or with timebuckets copy --to FILE",
+        "or with timebuckets copy --db SERVER --to FILE",
     )
 
 

@@ -98,7 +98,9 @@ def _load_clickhouse(extra: str) -> None:
         extra
     ]:
         if not importlib.util.find_spec(module):
-            message = f"{module} is not installed; run pip install 'timebuckets[{extra}]'"
+            message = (
+                f"{module} is not installed; install the extra, as in pip install '.[{extra}]'"
+            )
             raise StoreError(message, code="driver_missing")
 
 
@@ -122,7 +124,15 @@ async def _open_clickhouse(
     if location and isinstance(locate(location), clickhouse.ClickHouseAddress):
         raise needs_control_db()
     plain = replace(options, summaries=None, summary_tags=None)
-    control = await open_store(location, access, plain) if location else None
+    try:
+        control = await open_store(location, access, plain) if location else None
+    except StoreError as error:
+        if error.code != "database_locked":
+            raise
+        message = (
+            f"the control store {location} is in use; give --db the http:// address of its service"
+        )
+        raise StoreError(message, code=error.code) from None
     store = ClickHouseStore(address, access, options)
     await store.prepare(access, options.cluster, control)
     return store

@@ -137,6 +137,6 @@ async def test_without_the_extra_json_works_and_protobuf_names_it(http, backend,
     monkeypatch.setitem(sys.modules, "opentelemetry.proto.logs.v1.logs_pb2", None)
     otlp_protobuf._messages.cache_clear()
     reply = await http.post("/v1/logs", data=request({}, is_json=False), headers=PROTOBUF)
-    assert "timebuckets[otlp]" in Status.FromString(await reply.read()).message
+    assert ".[otlp]" in Status.FromString(await reply.read()).message
     await http.post("/v1/logs", data=request({}, is_json=True), headers=JSON)
     assert await totals(backend) == {"fe1": 1}

@@ -34,7 +34,7 @@ def _messages() -> _Messages:
     except ImportError:
         raise InvalidInputError(
             "this service cannot read protobuf without its extra otlp; install it with "
-            "pip install 'timebuckets[otlp]', or send application/json",
+            "pip install '.[otlp]', or send application/json",
             code="otlp_unavailable",
         ) from None
     return _Messages(Resource, InstrumentationScope, Record, (DecodeError, UnicodeDecodeError))

@@ -30,7 +30,7 @@ _TRANSPORT = (
 
 def need_engine():
     if not importlib.util.find_spec("chdb"):
-        missing("chdb", "pip install 'timebuckets[chdb]'")
+        missing("chdb", "pip install '.[chdb]'")
 
 
 @contextmanager
