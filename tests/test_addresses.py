@@ -69,9 +69,9 @@ def test_without_odbc_files_and_scripts_work_and_servers_say_what_to_install():
 @pytest.mark.parametrize(
     ("arguments", "remedy"),
     [
-        (["backfill", "--table", "t"], "needs a database server"),
-        (["query", "--table", "t"], "needs a database server"),
-        (["migrate", "--print"], "needs a database server"),
+        (["backfill", "--table", "t"], "needs SQL Server or PostgreSQL"),
+        (["query", "--table", "t"], "needs SQL Server or PostgreSQL"),
+        (["migrate", "--print"], "needs SQL Server or PostgreSQL"),
         (["query", "--time-field", "at"], "give --table too"),
     ],
 )

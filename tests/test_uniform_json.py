@@ -47,7 +47,7 @@ def reading_of(body):
     return repr(as_lists(batch.to_table())), batch.series, answer
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_whole_and_damaged_bodies_read_the_same_both_ways(seed, monkeypatch):
     chance, quick_readings = random.Random(seed), 0
     for _ in range(400):

@@ -63,7 +63,12 @@ def pytest_collection_modifyitems(items):
         given = getattr(getattr(item, "callspec", None), "params", {})
         if given.get("database") not in CLICKHOUSES:
             return False
-        only_counts = item.path.name in ("test_bucket_rules.py", "test_random_queries.py")
+        only_counts = item.path.stem in (
+            "test_bucket_rules",
+            "test_random_queries",
+            "test_plain_sql",
+            "test_queries",
+        )
         # Its summaries are never behind, and a cluster changes the tables, not the arithmetic.
         return given.get("settle") == "summarized" or (
             only_counts and given["database"] == "chdb-cluster"

@@ -182,7 +182,7 @@ async def test_every_statement_passes_and_known_bad_ones_do_not(
     target = await open_backend(db=new_server_database("postgresql").url)
     await copy_documents(source.store.control(), target.store.control(), "copy")
     only_printed = {name for name in MSSQL.templates if re.match("part_|add_(?!document)", name)}
-    parts_of_others = {"script_preamble", "top", "limit", "hints", "ln", "now", "changed"}
+    parts_of_others = {"script_preamble", "top", "limit", "hints", "ln", "changed"}
     parts_of_others |= {"output", "returning", "schema"}
     assert set(MSSQL.templates) - twin.used == only_printed | parts_of_others
 
