@@ -74,6 +74,12 @@ def check_tag_value(text: str) -> None:
         raise ValueError(f"{quote(text)} has a NUL character; remove it")
 
 
+def time_range(events: pa.Table) -> tuple[int, int]:
+    """The first and last times of some events."""
+    times = events["time"].to_numpy().view("i8")
+    return int(times.min()), int(times.max())
+
+
 def series_of(hosts: pa.Array, events: pa.Array) -> set[SeriesKey]:
     hosts, events = hosts.dictionary_encode(), events.dictionary_encode()
     host_names, event_names = hosts.dictionary.to_pylist(), events.dictionary.to_pylist()

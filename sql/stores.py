@@ -78,7 +78,7 @@ def script_for_new_database(location: str, options: StoreOptions) -> str | None:
     if location.lower().startswith(clickhouse.SCHEMES) and ":" in location:
         is_bare = location.rstrip("/").lower() == "clickhouse:"
         place = clickhouse.parse_address("clickhouse://any" if is_bare else location)
-        _load_clickhouse("clickhouse")
+        _require("clickhouse", "clickhouse_connect")
         from timebuckets.sql.clickhouse.schema import statements, words
 
         return "".join(
@@ -93,10 +93,8 @@ def script_for_new_database(location: str, options: StoreOptions) -> str | None:
     return schema.script(dialect, {}, options.summaries, location)
 
 
-def _load_clickhouse(extra: str) -> None:
-    for module in {"clickhouse": ["clickhouse_connect"], "chdb": ["clickhouse_connect", "chdb"]}[
-        extra
-    ]:
+def _require(extra: str, *modules: str) -> None:
+    for module in modules:
         if not importlib.util.find_spec(module):
             message = (
                 f"{module} is not installed; install the extra, as in pip install '.[{extra}]'"
@@ -107,7 +105,10 @@ def _load_clickhouse(extra: str) -> None:
 async def _open_clickhouse(
     address: clickhouse.ClickHouseAddress, access: Access, options: StoreOptions
 ) -> EventStore:
-    _load_clickhouse("chdb" if address.folder else "clickhouse")
+    if address.folder:
+        _require("chdb", "clickhouse_connect", "chdb")
+    else:
+        _require("clickhouse", "clickhouse_connect")
     from timebuckets.sql.clickhouse.store import ClickHouseStore, needs_control_db
     from timebuckets.sql.migrations import missing_database
 

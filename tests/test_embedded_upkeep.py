@@ -112,7 +112,7 @@ async def test_expiry_frees_a_tags_summaries(open_backend, database):
 
 @pytest.mark.parametrize("late_share", [0, 0.2, 1])
 async def test_late_events_are_put_in_order(backend, database, monkeypatch, late_share):
-    monkeypatch.setattr(ordering, "GROUP_ROWS", 50)
+    monkeypatch.setattr(ordering, "ROW_GROUP", 50)
     chance = random.Random(1)
     minutes = [
         chance.randrange(-9000, 0) if chance.random() < late_share else n for n in range(800)
@@ -137,7 +137,7 @@ async def test_percentiles_of_more_values_than_memory_holds(open_backend, monkey
 
 
 async def test_steps_stay_small_after_ordering(backend, database, monkeypatch):
-    monkeypatch.setattr(ordering, "GROUP_ROWS", 5)
+    monkeypatch.setattr(ordering, "ROW_GROUP", 5)
     chance = random.Random(1)
     for _ in range(11):
         await send(backend, hits(*(MOMENT - timedelta(chance.random()) for _ in range(10))))
@@ -150,7 +150,7 @@ async def test_steps_stay_small_after_ordering(backend, database, monkeypatch):
 
 
 async def test_events_too_large_to_order_are_left_as_they_are(backend, monkeypatch, caplog):
-    monkeypatch.setattr(ordering, "GROUP_ROWS", 5)
+    monkeypatch.setattr(ordering, "ROW_GROUP", 5)
     greedy = "SET memory_limit = '40MB'; SELECT len(list(range)) FROM range(1e8::BIGINT)"
     monkeypatch.setitem(ordering._SQL, "rewrite", greedy)
     await send(backend, hits(*(MOMENT - timedelta(n % 5) for n in range(80))))

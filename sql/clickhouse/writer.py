@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from timebuckets.core import clock
 from timebuckets.core.errors import StoreError, TimebucketsError
-from timebuckets.core.events import Batch
+from timebuckets.core.events import Batch, time_range
 from timebuckets.sql.clickhouse.engine import TOO_MANY_PARTS, Engine, InDoubtError, Session
 from timebuckets.sql.clickhouse.expressions import time_literal
 from timebuckets.sql.clickhouse.ledger import Claim, Commit, Ledger
@@ -35,12 +35,11 @@ _COLUMNS = ["Event", "Host", "DateTime", "Value", "Tags"]
 
 def _as_rows(batch: Batch) -> tuple[pa.Table, int, int]:
     """With the first and last times."""
-    events = batch.to_table().combine_chunks().rename_columns(_COLUMNS)
-    if any(events[name].null_count for name in _COLUMNS[:3]):
+    events = batch.to_table().combine_chunks()
+    if any(events[name].null_count for name in ("event", "host", "time")):
         raise StoreError("an event's name, host or time is null")
-    times = events["DateTime"].cast(pa.timestamp("us", "UTC"))
-    instants = times.to_numpy().view(np.int64)
-    return events.set_column(2, "DateTime", times), int(instants.min()), int(instants.max())
+    rows = events.set_column(2, "time", events["time"].cast(pa.timestamp("us", "UTC")))
+    return rows.rename_columns(_COLUMNS), *time_range(events)
 
 
 def with_constant(rows: pa.Table, name: str, number: int) -> pa.Table:
@@ -107,7 +106,7 @@ class Writer:
         """One table may have taken what another refused."""
 
         def undo(session: Session) -> None:
-            # That refusal comes before any table is written, and more work would only worsen it.
+            # More work would worsen that refusal, and with no events stored, no view has any.
             is_early = getattr(refusal, "number", None) == TOO_MANY_PARTS
             if not is_early or _count(commit, session):
                 _undo(commit, session)

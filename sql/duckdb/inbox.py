@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from timebuckets.core.events import ALL_TIME, SCHEMA
+from timebuckets.core.events import ALL_TIME, SCHEMA, time_range
 from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, run_with_table, scalar, transaction
 from timebuckets.sql.templates import load_statements
 
@@ -34,11 +34,6 @@ class _Parcel(NamedTuple):
     @property
     def end(self) -> int:
         return self.start + len(self.events)
-
-
-def time_range(events: pa.Table) -> tuple[int, int]:
-    times = events["time"].to_numpy().view("i8")
-    return int(times.min()), int(times.max())
 
 
 def _parcel(start: int, events: pa.Table) -> _Parcel:

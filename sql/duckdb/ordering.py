@@ -15,7 +15,6 @@ from timebuckets.sql.templates import load_statements
 
 log = logging.getLogger(__name__)
 
-GROUP_ROWS = ROW_GROUP
 _GROUPS_AT_ONCE = 16
 # In order, an instant lies in one group of the sixteen; shuffled, it lies in all.
 _MOST_OVERLAP = 3
@@ -26,11 +25,11 @@ def step(cursor: Cursor) -> bool:
     """Looks at the next groups, if there are enough. Only at those that every summary covers."""
     newest = min(tiers.watermark for tiers in all_tiers(cursor))
     after = scalar(cursor, _SQL["mark"])
-    upto, is_full = next_step(cursor, after, newest, _GROUPS_AT_ONCE * GROUP_ROWS)
+    upto, is_full = next_step(cursor, after, newest, _GROUPS_AT_ONCE * ROW_GROUP)
     if not is_full:
         return False
     batches = {"after": after, "upto": upto}
-    overlap = scalar(cursor, _SQL["overlap"].format(rows=GROUP_ROWS, **batches))
+    overlap = scalar(cursor, _SQL["overlap"].format(rows=ROW_GROUP, **batches))
     move_mark = _SQL["move_mark"].format(**batches)
     if overlap > _MOST_OVERLAP:
         try:

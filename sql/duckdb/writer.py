@@ -7,10 +7,10 @@ from functools import partial
 import duckdb
 import pyarrow as pa
 
-from timebuckets.core.events import ALL_TIME, Batch
+from timebuckets.core.events import ALL_TIME, Batch, time_range
 from timebuckets.core.phases import phase
 from timebuckets.sql.duckdb.engine import Engine
-from timebuckets.sql.duckdb.inbox import Inbox, time_range
+from timebuckets.sql.duckdb.inbox import Inbox
 from timebuckets.sql.duckdb.receipts import ReceiptFinder, find_receipts
 from timebuckets.sql.duckdb.session import (
     ROW_GROUP,
