@@ -11,7 +11,7 @@ import pyarrow as pa
 from timebuckets.core.phases import phase
 from timebuckets.sql import expiry
 from timebuckets.sql.duckdb import summaries, tag_summaries
-from timebuckets.sql.duckdb.reader import EVENTS, EXPIRED_TOTALS
+from timebuckets.sql.duckdb.catalog import EVENTS, EXPIRED_TOTALS
 from timebuckets.sql.duckdb.session import (
     DIALECT,
     STATEMENTS,

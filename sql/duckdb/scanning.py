@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from timebuckets.core.events import SCHEMA
 from timebuckets.sql.duckdb.bulk import matching
-from timebuckets.sql.duckdb.reader import EVENTS
+from timebuckets.sql.duckdb.catalog import EVENTS
 from timebuckets.sql.duckdb.session import Cursor, select
 from timebuckets.sql.paging import Outlet
 from timebuckets.sql.store import Selection

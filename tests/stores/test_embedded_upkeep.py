@@ -9,7 +9,7 @@ from support.backend import ask, hits, send, totals
 from support.embedded import sql
 from support.queries import assert_agrees, random_event, random_query
 from timebuckets.core.clock import to_micros
-from timebuckets.sql.duckdb import ordering, reader, summaries, tag_summaries
+from timebuckets.sql.duckdb import catalog, ordering, summaries, tag_summaries
 
 MOMENT = datetime(2024, 4, 6, 15, tzinfo=UTC)
 CHOSEN = "SELECT Tag FROM SummarizedTag ORDER BY Tag"
@@ -128,7 +128,7 @@ async def test_late_events_are_put_in_order(backend, database, monkeypatch, late
 
 
 async def test_percentiles_of_more_values_than_memory_holds(open_backend, monkeypatch):
-    monkeypatch.setattr(reader, "_BYTES_PER_VALUE", 2**40)
+    monkeypatch.setattr(catalog, "_BYTES_PER_VALUE", 2**40)
     backend, chance = await open_backend(), random.Random(1)
     events = [random_event(MOMENT, chance) for _ in range(1000)]
     await send(backend, events)
