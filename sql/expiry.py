@@ -1,11 +1,12 @@
 """Expired events live on in ExpiredSummary, as totals for each series and quarter hour.
 
-That table is part of the truth, beside TimedEvent: summaries are built from both, so no rebuild
-can lose it. A query uses a row of it whole, or not at all.
+Each row also has the bins of its values, and ExpiredTagSummary has the same events again for each
+tag that was summarized. Those tables are part of the truth, beside TimedEvent: summaries are built
+from all three, so no rebuild can lose them. A query uses a row whole, or not at all.
 """
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
@@ -14,20 +15,32 @@ from timebuckets.core.errors import InvalidInputError
 from timebuckets.sql.tiers import QUARTERS, Tier
 
 EXPIRED = Tier("ExpiredSummary", QUARTERS.width)
+EXPIRED_TAGS = Tier("ExpiredTagSummary", QUARTERS.width)
+
+_KEYS = [("Slot", pa.int32()), ("Host", pa.string()), ("Event", pa.string())]
+_TOTALS = [
+    ("Events", pa.int64()),
+    ("Valued", pa.int64()),
+    ("Total", pa.float64()),
+    ("Smallest", pa.float64()),
+    ("Largest", pa.float64()),
+    ("FirstTime", pa.timestamp("us")),
+    ("LastTime", pa.timestamp("us")),
+]
+# The bins are null where the events expired in a release that kept none.
 SCHEMA = pa.schema(
-    [
-        ("Slot", pa.int32()),
-        ("Host", pa.string()),
-        ("Event", pa.string()),
-        ("Events", pa.int64()),
-        ("Valued", pa.int64()),
-        ("Total", pa.float64()),
-        ("Smallest", pa.float64()),
-        ("Largest", pa.float64()),
-        ("FirstTime", pa.timestamp("us")),
-        ("LastTime", pa.timestamp("us")),
-    ]
+    [*_KEYS, *_TOTALS, ("Bins", pa.list_(pa.int32())), ("Counts", pa.list_(pa.int64()))]
 )
+# TagValue is null for the events without the tag.
+TAG_SCHEMA = pa.schema([*_KEYS, ("Tag", pa.string()), ("TagValue", pa.string()), *_TOTALS])
+
+
+class Totals(NamedTuple):
+    """All that is left of the events of some whole quarter hours."""
+
+    series: pa.Table  # in SCHEMA
+    tags: pa.Table  # in TAG_SCHEMA
+
 
 # What a query could need of the events themselves, from the most to the least.
 Need = Literal["causes", "tags", "percentiles", "values", "edges", "ends"]
@@ -35,8 +48,14 @@ TimeLiteral = Callable[[int], str]
 
 _WHAT_AND_REMEDY: dict[Need, tuple[str, str]] = {
     "causes": ("cannot show a cause", "group by host or event; that holds for the baseline too"),
-    "tags": ("have no tags", "leave out the tags"),
-    "percentiles": ("give no percentiles", "ask for mean, min or max"),
+    "tags": (
+        "keep only the tags that were summarized then, each alone and without percentiles",
+        "leave out the tags",
+    ),
+    "percentiles": (
+        "were stored by a release that kept no percentiles",
+        "ask for mean, min or max",
+    ),
     "values": ("have no single values", "leave out by=value and conditions on value"),
     "edges": ("cannot be split into these buckets", "make every a multiple of 15m"),
 }

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Literal, NamedTuple, Protocol, TypeVar
 from zoneinfo import ZoneInfo
 
-import pyarrow as pa
-
 from timebuckets.core.backend import CheckReport, Mismatch
 from timebuckets.core.errors import (
     InvalidInputError,
@@ -20,6 +18,7 @@ from timebuckets.core.events import ALL_TIME, Batch, SeriesKey
 from timebuckets.core.grid import Grid
 from timebuckets.core.query.predicates import Predicate
 from timebuckets.core.result import Cells, Series
+from timebuckets.sql import expiry
 from timebuckets.sql.control.link import Control
 from timebuckets.sql.paging import Pages
 from timebuckets.sql.query import execute, extents
@@ -116,7 +115,7 @@ class Selection:
 class Page(NamedTuple):
     """All the totals from a selection's start up to `reached`, in order of time."""
 
-    rows: pa.Table
+    totals: expiry.Totals
     reached: int
 
 
@@ -173,9 +172,9 @@ class EventStore(Protocol):
         """Replace some events from before a time by their totals. Says how many; 0 is the end."""
 
     async def scan_expired(self, selection: Selection) -> Page:
-        """The first totals of expired events in whole quarter hours, in `expiry.SCHEMA`."""
+        """The first totals of expired events in whole quarter hours."""
 
-    async def append_expired(self, totals: pa.Table, record: IdempotencyRecord) -> None: ...
+    async def append_expired(self, totals: expiry.Totals, record: IdempotencyRecord) -> None: ...
 
     async def delete(self, selection: Selection) -> int:
         """Remove the selected events, in chunks, and expired ones if it takes those.

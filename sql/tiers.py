@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from timebuckets.core.clock import DAY, HOUR, MINUTE
+from timebuckets.core.clock import DAY, HOUR, MINUTE, SECOND
 from timebuckets.core.grid import Grid
 
 # Slots are counted from 0001-01-01, so that SQL's truncating division never sees a negative.
@@ -24,14 +24,17 @@ class Tier:
         return (instant - SLOT_ORIGIN) // self.width
 
     def slots(self, start: int, end: int) -> str:
-        """The SQL for its rows from one edge up to another."""
-        return f"Slot >= {self.slot(start)} AND Slot < {self.slot(end)}"
+        """The SQL for its rows that begin in a span, which starts on an edge."""
+        return f"Slot >= {self.slot(start)} AND Slot < {self.slot(end - 1) + 1}"
 
 
 DAYS = Tier("DaySummary", DAY)
 HOURS = Tier("HourSummary", HOUR)
 QUARTERS = Tier("QuarterHourSummary", 15 * MINUTE)
 TIERS = (DAYS, HOURS, QUARTERS)
+# These are kept only for recent times, so a store gives each a start.
+MINUTES = Tier("MinuteSummary", MINUTE)
+SECONDS = Tier("SecondSummary", SECOND)
 
 
 def edges_within_day(grid: Grid) -> Iterator[int]:

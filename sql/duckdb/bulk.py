@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from timebuckets.core.phases import phase
 from timebuckets.sql import expiry
-from timebuckets.sql.duckdb import summaries, tag_summaries
+from timebuckets.sql.duckdb import recent, summaries
+from timebuckets.sql.duckdb.bins import BIN_OF_VALUE
 from timebuckets.sql.duckdb.catalog import EVENTS, EXPIRED_TOTALS
 from timebuckets.sql.duckdb.session import (
     DIALECT,
@@ -22,7 +23,7 @@ from timebuckets.sql.duckdb.session import (
     select,
     transaction,
 )
-from timebuckets.sql.duckdb.tiers import Tiers
+from timebuckets.sql.duckdb.tiers import SQL, STORED_EXPIRED, ExpiredTables
 from timebuckets.sql.duckdb.writer import insert_idempotency_records
 from timebuckets.sql.expiry import EXPIRED
 from timebuckets.sql.query.conditions import selecting
@@ -33,7 +34,7 @@ from timebuckets.sql.tiers import SLOT_ORIGIN
 
 EXPIRED_AT_ONCE = 100_000
 DELETED_AT_ONCE = 2_000_000  # each step scans for the first and last times of what is left
-PAGE_ROWS = 100_000
+PAGE_ROWS = 10_000  # each may have hundreds of bins
 
 _SQL = load_statements("timebuckets.sql.duckdb", "bulk.sql")
 _OF_EVENTS = {"events": "1", "first": "DateTime", "last": "DateTime"}
@@ -41,24 +42,35 @@ _OF_TOTALS = {"events": "Events", "first": "FirstTime", "last": "LastTime"}
 
 
 def expire(before: int, cursor: Cursor) -> int:
-    """Takes only summarized events, so that the summaries need no change."""
-    summaries.extend(cursor)
-    watermark, horizon = scalar(cursor, STATEMENTS["watermark"]), DIALECT.time(before)
+    """Takes only events that every summary has, so that the summaries need no change."""
+    horizon = DIALECT.time(before)
+    unbinned = f"DateTime < {horizon} AND Batch > {summaries.read_sets(cursor).bins.watermark}"
+    if scalar(cursor, SQL["count_up_to"].format(condition=unbinned, most=1)):
+        summaries.extend_bins(cursor, fewest_rows=1)
+    sets = summaries.read_sets(cursor)
+    watermark = min(tiers.watermark for tiers in sets.all())
     old = {"table": "TimedEvent", "condition": f"DateTime < {horizon} AND Batch <= {watermark}"}
+    tags = (f"Tags[{each.tag_literal}] AS Tag{each.number}" for each in sets.tags)
+    columns = ", ".join(["Event, Host, DateTime, Value", *tags])
     with transaction(cursor):
-        columns = "Event, Host, DateTime, Value"
         count: int = scalar(
             cursor, _SQL["choose_rows"].format(columns=columns, most=EXPIRED_AT_ONCE, **old)
         )
         if not count:
             cursor.execute(_SQL["forget_tags"].format(before=horizon))
-            tag_summaries.forget_expired(cursor, before)
             return 0
         with phase("retention"):
-            quarters = Tiers(watermark).quarters_of("Chosen", "true")
-            cursor.execute(_SQL["keep_totals"].format(quarters=quarters))
+            cursor.execute(_SQL["keep_totals"].format(quarters=_quarters(f"{BIN_OF_VALUE} AS Bin")))
+            for each in sets.tags:
+                quarters = _quarters(f"{each.tag_literal} AS Tag, Tag{each.number}")
+                cursor.execute(_SQL["keep_tag_totals"].format(quarters=quarters))
             cursor.execute(_SQL["delete_chosen"].format(**old))
+            recent.forget_expired(cursor)
     return count
+
+
+def _quarters(keys: str) -> str:
+    return _SQL["quarters"].format(origin=SLOT_ORIGIN, width=EXPIRED.width, keys=keys)
 
 
 def matching(source: Source, selection: Selection) -> str:
@@ -70,13 +82,17 @@ def delete(selection: Selection, cursor: Cursor) -> int:
     with transaction(cursor):
         for source, measures in tables if selection.takes_expired else tables[:1]:
             rows = {"table": source.table, "condition": matching(source, selection)}
-            columns = "DateTime" if source is EVENTS else "Events, FirstTime, LastTime"
+            columns = (
+                "DateTime" if source is EVENTS else "Slot, Host, Event, Events, FirstTime, LastTime"
+            )
             choose = _SQL["choose_rows"].format(columns=columns, most=DELETED_AT_ONCE, **rows)
             execute(cursor, choose)
             extent = _SQL["chosen_extent"].format(**measures)
             [(count, first, last)] = cursor.execute(extent).fetchall()
             if count:
                 execute(cursor, _SQL["delete_chosen"].format(**rows))
+                if source is EXPIRED_TOTALS:
+                    execute(cursor, _SQL["delete_tag_totals"].format(**rows))
                 summaries.follow_deletion(cursor, Selection(first, last + 1, selection.filters))
                 return int(count)
     return 0
@@ -91,15 +107,24 @@ def scan_expired(selection: Selection, cursor: Cursor) -> Page:
     [(last, count)] = execute(cursor, find_end).fetchall()
     reached = selection.end if count < PAGE_ROWS else last + EXPIRED.width
     where = matching(EXPIRED_TOTALS, replace(selection, end=reached))
-    read = _SQL["expired_totals"].format(condition=where)
-    rows = select(cursor, read).to_arrow_table()
-    return Page(rows.rename_columns(expiry.SCHEMA.names).cast(expiry.SCHEMA), reached)
+
+    def read(table: str, schema: pa.Schema) -> pa.Table:
+        columns = ", ".join(schema.names)
+        rows = _SQL["expired_totals"].format(columns=columns, table=table, condition=where)
+        return select(cursor, rows).to_arrow_table().cast(schema)
+
+    series, tags = STORED_EXPIRED
+    return Page(expiry.Totals(read(series, expiry.SCHEMA), read(tags, expiry.TAG_SCHEMA)), reached)
 
 
-def append_expired(totals: pa.Table, record: IdempotencyRecord, cursor: Cursor) -> None:
+def append_expired(totals: expiry.Totals, record: IdempotencyRecord, cursor: Cursor) -> None:
     with transaction(cursor):
-        run_with_table(cursor, _SQL["keep_totals"].format(quarters="FROM given"), totals).fetchall()
-        summaries.add_expired(cursor, totals)
+        run_with_table(cursor, _SQL["take_totals"], totals.series).fetchall()
+        run_with_table(cursor, _SQL["take_tag_totals"], totals.tags).fetchall()
+        cursor.execute(_SQL["keep_given"])
+        recent.forget_expired(cursor)
+        for tiers in summaries.all_tiers(cursor):
+            tiers.add_expired(cursor, "true", ExpiredTables("GivenSeries", "GivenTags"))
         insert_idempotency_records(cursor, [record])
 
 

@@ -9,8 +9,41 @@ SELECT coalesce(sum({events}), 0), epoch_us(min({first})), epoch_us(max({last}))
 DELETE FROM {table}
 WHERE rowid >= (SELECT min(Row) FROM Chosen) AND {condition} AND rowid IN (SELECT Row FROM Chosen);
 
+-- name: quarters
+SELECT ((epoch_us(DateTime) - ({origin})) // {width})::INTEGER AS Slot, Host, Event, {keys},
+       count(*) AS Events, count(Value) AS Valued, coalesce(sum(Value), 0) AS Total,
+       min(Value) AS Smallest, max(Value) AS Largest,
+       min(DateTime) AS FirstTime, max(DateTime) AS LastTime
+FROM Chosen GROUP BY ALL
+
 -- name: keep_totals
-INSERT INTO ExpiredSummary {quarters} ORDER BY Slot, Host, Event;
+INSERT INTO ExpiredSummary
+SELECT * EXCLUDE (Pairs), [pair[1] FOR pair IN Pairs], [pair[2] FOR pair IN Pairs], true
+FROM (
+    SELECT Slot, Host, Event, sum(Events), sum(Valued), sum(Total), min(Smallest), max(Largest),
+           min(FirstTime), max(LastTime),
+           coalesce(list_sort(list((Bin, Events)) FILTER (Bin IS NOT NULL)), []) AS Pairs
+    FROM ({quarters}) GROUP BY ALL
+) ORDER BY Slot, Host, Event;
+
+-- name: keep_tag_totals
+INSERT INTO ExpiredTagSummary {quarters} ORDER BY Slot, Host, Event;
+
+-- name: delete_tag_totals
+DELETE FROM ExpiredTagSummary
+WHERE {condition} AND (Slot, Host, Event) IN (SELECT (Slot, Host, Event) FROM Chosen);
+
+-- name: take_totals
+-- A server may have merged a row that has no bins with one that has.
+CREATE OR REPLACE TEMP TABLE GivenSeries AS
+SELECT *, Bins IS NOT NULL AND coalesce(list_sum(Counts), 0) = Valued AS HasBins FROM given;
+
+-- name: take_tag_totals
+CREATE OR REPLACE TEMP TABLE GivenTags AS FROM given;
+
+-- name: keep_given
+INSERT INTO ExpiredSummary FROM GivenSeries ORDER BY Slot, Host, Event;
+INSERT INTO ExpiredTagSummary FROM GivenTags ORDER BY Slot, Host, Event;
 
 -- name: forget_tags
 DELETE FROM TagSummary
@@ -40,7 +73,7 @@ FROM duckdb_memory();
 SET memory_limit = '{size}B';
 
 -- name: expired_totals
-SELECT * FROM ExpiredSummary WHERE {condition} ORDER BY Slot;
+SELECT {columns} FROM {table} WHERE {condition} ORDER BY Slot;
 
 -- name: attach_backup
 ATTACH 'duckdb:{path}' AS {alias} (READ_WRITE);

@@ -1,10 +1,10 @@
 """Which tables a snapshot of the embedded store has, and how far each has come, as sources."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-from timebuckets.core.query.predicates import TAG_PREFIX
+from timebuckets.core.events import ALL_TIME
 from timebuckets.sql.duckdb.session import DIALECT, Cursor
+from timebuckets.sql.duckdb.summaries import Sets, read_sets
 from timebuckets.sql.duckdb.tiers import Tiers
 from timebuckets.sql.expiry import EXPIRED
 from timebuckets.sql.query.compiler import union
@@ -13,13 +13,12 @@ from timebuckets.sql.query.sources import (
     ExpiredTable,
     Sources,
     Summaries,
-    TotalsTable,
     WholeTable,
     times_within,
 )
 from timebuckets.sql.store import StoreOptions
 from timebuckets.sql.templates import load_statements
-from timebuckets.sql.tiers import TIERS, Span
+from timebuckets.sql.tiers import Span
 
 EVENTS = EventTable(DIALECT, "TimedEvent")
 EXPIRED_TOTALS = ExpiredTable(DIALECT, EXPIRED.table)
@@ -33,26 +32,28 @@ _SQL = load_statements("timebuckets.sql.duckdb", "catalog.sql")
 class State:
     """Only work on the upkeep thread changes this."""
 
-    totals: Sequence[Tiers]  # the main ones first
+    sets: Sets
     series_count: int
+    until: int  # no summary holds an event from this time on
     has_expired: bool
 
 
 def read_state(cursor: Cursor) -> State:
-    [(watermark, kept, series_count, has_expired, tags)] = cursor.execute(_SQL["state"]).fetchall()
-    sets = [Tiers(watermark, kept=TIERS[:kept])]
-    sets += [Tiers(batch, tag, number, kept=TIERS[:n]) for batch, tag, number, n in tags or ()]
-    return State(sets, series_count, has_expired)
+    [(series_count, last, has_expired)] = cursor.execute(_SQL["state"]).fetchall()
+    until = ALL_TIME[1] if last is None else last + 1
+    return State(read_sets(cursor), series_count, until, has_expired)
 
 
 def sources_of(
     state: State, options: StoreOptions, inbox: EventTable | None, newest_batch: int
 ) -> Sources:
     """No row of the snapshot has a higher number than `newest_batch`."""
-    in_use = [each for each in state.totals if each.watermark and options.summaries is not False]
+    in_use = [
+        each for each in state.sets.all() if each.watermark and options.summaries is not False
+    ]
 
     def tags_seen(span: Span) -> str:
-        watermark = state.totals[0].watermark if in_use else 0
+        watermark = state.sets.main.watermark if in_use else 0
         stored = _SQL["tag_spans"].format(watermark=watermark, within=times_within(DIALECT, *span))
         return union([stored, _SQL["tags_in_inbox"]] if inbox else [stored])
 
@@ -62,7 +63,7 @@ def sources_of(
         tags_seen,
         expired=EXPIRED_TOTALS if state.has_expired else None,
         inbox=inbox,
-        summaries=[_summaries(each, newest_batch) for each in in_use],
+        summaries=[_summaries(each, state, newest_batch) for each in in_use],
         series_count=state.series_count or None,
         most_sorted_values=options.memory_bytes // _BYTES_PER_VALUE,
     )
@@ -75,12 +76,11 @@ def _pending(watermark: int, newest_batch: int) -> EventTable | None:
     return EventTable(DIALECT, "TimedEvent", condition=f"Batch > {watermark}")
 
 
-def _summaries(tiers: Tiers, newest_batch: int) -> Summaries:
-    tag = [] if tiers.tag is None else [TAG_PREFIX + tiers.tag]
-    tables = [
-        TotalsTable(DIALECT, own.table(tier), tier, frozenset([*own.names, *tag]), has_times=False)
-        for own, tier in tiers.each()
-    ]
-    tables.sort(key=lambda table: (-table.tier.width, len(table.fields)))
-    overall = WholeTable("SeriesSummary") if tiers.tag is None else None
-    return Summaries(tables, _pending(tiers.watermark, newest_batch), overall)
+def _summaries(tiers: Tiers, state: State, newest_batch: int) -> Summaries:
+    tables = sorted(tiers.each(), key=lambda pair: (-pair[1].width, not pair[0].merges_events))
+    return Summaries(
+        [own.source(tier) for own, tier in tables],
+        _pending(tiers.watermark, newest_batch),
+        WholeTable("SeriesSummary") if tiers is state.sets.main else None,
+        state.until,
+    )

@@ -1,7 +1,5 @@
 -- name: state
-SELECT Batch, Tiers, (SELECT count(*) FROM SeriesSummary), EXISTS (FROM ExpiredSummary),
-       (SELECT list((Batch, Tag, Id, Tiers)) FROM SummarizedTag)
-FROM SummaryWatermark;
+SELECT count(*), epoch_us(max(LastTime)), EXISTS (FROM ExpiredSummary) FROM SeriesSummary;
 
 -- name: tags_in_inbox
 SELECT unnest(Tags).key, DateTime, DateTime FROM Waiting

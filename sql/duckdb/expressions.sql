@@ -25,6 +25,12 @@ regexp_full_match({column}, {pattern})
 -- A field's percentiles name the same list, so that its numbers are held and sorted once.
 quantile_disc({numbers}, [{shares}])[{position}]
 
+-- name: unpacked
+(SELECT {columns}, unnest(Bins) AS Bin, unnest(Counts) AS Events FROM {table} WHERE {condition})
+
+-- name: lacks_bins
+Valued > 0 AND NOT HasBins
+
 -- name: tag_number
 CASE WHEN strlen({text}) <= {longest} AND regexp_full_match({text}, '{pattern}')
      THEN TRY_CAST({text} AS DOUBLE) END

@@ -5,6 +5,7 @@ from dataclasses import replace
 from timebuckets.core.phases import phase
 from timebuckets.sql import density
 from timebuckets.sql.duckdb import summaries
+from timebuckets.sql.duckdb.bins import LONG_TIERS
 from timebuckets.sql.duckdb.session import DIALECT, Cursor, scalar, transaction
 from timebuckets.sql.duckdb.tiers import SQL, Tiers
 from timebuckets.sql.query.sources import times_within
@@ -20,26 +21,30 @@ def if_due(cursor: Cursor) -> None:
 
 
 def run(cursor: Cursor) -> None:
-    for tiers in summaries.all_tiers(cursor):
+    main, tags, bins = summaries.read_sets(cursor)
+    for tiers in (main, *tags):
         [found] = cursor.execute(SQL["density"].format(days=tiers.counts_by_day())).fetchall()
         events, days, hours, quarters, first, last = (number or 0 for number in found)
         rows = [days, 2 * hours, quarters]  # hours are kept for each host too
         kept = density.tiers_worth_keeping(events, rows, len(tiers.kept))
-        if kept != len(tiers.kept):
-            with phase("compaction"), transaction(cursor):
-                _keep(cursor, tiers, kept, range(first, last + 1, _DAYS_AT_ONCE))
+        steps = range(first, last + 1, _DAYS_AT_ONCE)
+        _keep(cursor, tiers, kept, steps)
+        if tiers is main:
+            _keep(cursor, bins, min(kept, len(LONG_TIERS)), steps)
     scalar(cursor, SQL["note_review"])
 
 
 def _keep(cursor: Cursor, tiers: Tiers, kept: int, days: range) -> None:
-    for own, tier in replace(tiers, kept=tiers.kept[kept:]).each():
-        cursor.execute(SQL["delete_rows"].format(table=own.table(tier), condition="true"))
-    added = replace(tiers, kept=TIERS[len(tiers.kept) : kept])
-    for day in days if added.kept else ():
-        start, end = (SLOT_ORIGIN + slot * DAYS.width for slot in (day, day + days.step))
-        within = times_within(DIALECT, start, end)
-        added.add_events(cursor, f"Batch <= {tiers.watermark} AND {within}")
-        if tiers.tag is None:
+    if kept == len(tiers.kept):
+        return
+    dropped = replace(tiers, kept=tiers.kept[kept:], recent=())
+    added = replace(tiers, kept=TIERS[len(tiers.kept) : kept], recent=())
+    with phase("compaction"), transaction(cursor):
+        for own, tier in dropped.each():
+            cursor.execute(SQL["delete_rows"].format(table=own.table(tier), condition="true"))
+        for day in days if added.kept else ():
+            start, end = (SLOT_ORIGIN + slot * DAYS.width for slot in (day, day + days.step))
+            within = times_within(DIALECT, start, end)
+            added.add_events(cursor, f"Batch <= {tiers.watermark} AND {within}")
             added.add_expired(cursor, QUARTERS.slots(start, end))
-    name = "keep_main_tiers" if tiers.tag is None else "keep_tag_tiers"
-    cursor.execute(SQL[name].format(tiers=kept, number=tiers.number))
+        tiers.note(cursor, "Tiers", kept)

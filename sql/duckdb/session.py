@@ -16,6 +16,7 @@ ROW_GROUP = 122_880  # the rows that DuckDB compresses together, and skips toget
 UNNUMBERED = 2**63 - 1  # the Batch of another writer's rows, and of those in the inbox
 STATEMENTS = load_statements("timebuckets.sql.duckdb", "statements.sql")
 DIALECT = Dialect("duckdb")
+DIALECT.fetches_lists = True
 
 
 def scalar(cursor: Cursor, statement: str, **parameters: object) -> Any:

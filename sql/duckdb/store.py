@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import TypeVar
 
 import duckdb
-import pyarrow as pa
 
 from timebuckets.core import clock
 from timebuckets.core.backend import CheckReport, Mismatch
 from timebuckets.core.errors import UnavailableError
 from timebuckets.core.events import Batch, SeriesKey
+from timebuckets.sql import expiry
 from timebuckets.sql.control.link import Control
-from timebuckets.sql.duckdb import bulk, files, ordering, review, scanning, summaries
+from timebuckets.sql.duckdb import bulk, files, ordering, recent, review, scanning, summaries
 from timebuckets.sql.duckdb.control import DuckDbControl
 from timebuckets.sql.duckdb.engine import Engine
 from timebuckets.sql.duckdb.inbox import Inbox
@@ -158,12 +158,13 @@ class DuckDbStore:
 
     async def expire(self, before: int) -> int:
         await self._empty_inbox()
+        await self._engine.upkeep(self._extend_totals)
         return await self._engine.upkeep(partial(bulk.expire, before))
 
     async def scan_expired(self, selection: Selection) -> Page:
         return await self._read(partial(bulk.scan_expired, selection))
 
-    async def append_expired(self, totals: pa.Table, record: IdempotencyRecord) -> None:
+    async def append_expired(self, totals: expiry.Totals, record: IdempotencyRecord) -> None:
         await self._engine.write(partial(self._writer.finder.note, [record.key]))
         await self._engine.upkeep(partial(bulk.append_expired, totals, record))
 
@@ -194,10 +195,15 @@ class DuckDbStore:
             self._next_expiry = now + _EXPIRY_INTERVAL
         if self._options.summaries is False:
             return False
-        is_behind = summaries.extend(cursor) | self._tag_summaries.extend(cursor)
-        if not is_behind:
-            review.if_due(cursor)
+        if self._extend_totals(cursor):
+            return True
+        review.if_due(cursor)
+        fewest_rows = summaries.ROWS_PER_STEP if is_busy else summaries.FEWEST_ROWS_FOR_BINS
+        is_behind = recent.step(cursor, now) | summaries.extend_bins(cursor, fewest_rows)
         return is_behind or (not is_busy and ordering.step(cursor))
+
+    def _extend_totals(self, cursor: Cursor) -> bool:
+        return summaries.extend(cursor) | self._tag_summaries.extend(cursor)
 
     async def check(self, *, repair: bool) -> CheckReport:
         report = await self._read(summaries.compare)
@@ -205,6 +211,8 @@ class DuckDbStore:
             return report
         await self._engine.upkeep(summaries.rebuild)
         while await self._engine.upkeep(self._tag_summaries.extend):
+            pass
+        while await self._engine.upkeep(partial(summaries.extend_bins, fewest_rows=1)):
             pass
         afterwards = await self._read(summaries.compare)
         return replace(report, repaired=not afterwards.mismatches)

@@ -4,48 +4,68 @@ The watermark moves in the transaction that extends them, and readers add the ro
 So an answer is exact however far this work has come.
 """
 
-from collections.abc import Sequence
-
-import pyarrow as pa
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from timebuckets.core.backend import CheckReport, Mismatch
 from timebuckets.core.clock import DAY
 from timebuckets.core.events import ALL_TIME
 from timebuckets.core.phases import phase
 from timebuckets.core.query.predicates import Predicate, on_names
+from timebuckets.sql.duckdb.bins import BinTiers
 from timebuckets.sql.duckdb.session import (
     DIALECT,
     STATEMENTS,
     UNNUMBERED,
     Cursor,
     execute,
-    run_with_table,
     scalar,
     transaction,
 )
-from timebuckets.sql.duckdb.tiers import SQL, Tiers, tag_tiers
+from timebuckets.sql.duckdb.tiers import SQL, Tiers, started
+from timebuckets.sql.duckdb.totals import TotalsTiers
 from timebuckets.sql.query.conditions import all_of
 from timebuckets.sql.query.sources import times_within
 from timebuckets.sql.store import Selection
-from timebuckets.sql.tiers import HOURS, QUARTERS, TIERS
+from timebuckets.sql.tiers import QUARTERS, TIERS, Tier
 
 ROWS_PER_STEP = 1_000_000
 
-_SLOTS_PER_STEP = 96 * 96
+# Bins are dearer to extend than totals, and a query adds this many events to them quickly.
+FEWEST_ROWS_FOR_BINS = 100_000
+
+_EXPIRED_ROWS_PER_STEP = 100_000
 
 
-def main_tiers(cursor: Cursor) -> Tiers:
-    [(watermark, kept)] = cursor.execute(SQL["main_tiers"]).fetchall()
-    return Tiers(watermark, kept=TIERS[:kept])
+class Sets(NamedTuple):
+    main: TotalsTiers
+    tags: list[TotalsTiers]
+    bins: BinTiers
+
+    def all(self) -> list[Tiers]:
+        return [self.main, *self.tags, self.bins]
+
+
+def read_sets(cursor: Cursor) -> Sets:
+    *of_totals, (_, _, batch, kept, *starts) = cursor.execute(SQL["sets"]).fetchall()
+    bins = BinTiers(batch, TIERS[:kept], started(BinTiers.recent_tiers, starts))
+    main, *tags = (
+        TotalsTiers(
+            batch, TIERS[:kept], started(TotalsTiers.recent_tiers, starts), tag=tag, number=number
+        )
+        for number, tag, batch, kept, *starts in of_totals
+    )
+    return Sets(main, tags, bins)
 
 
 def all_tiers(cursor: Cursor) -> list[Tiers]:
-    return [main_tiers(cursor), *tag_tiers(cursor)]
+    return read_sets(cursor).all()
 
 
-def add_expired(cursor: Cursor, totals: pa.Table) -> None:
-    run_with_table(cursor, SQL["gather"].format(quarters="FROM given"), totals).fetchall()
-    main_tiers(cursor).add_gathered(cursor)
+def add_all_expired(cursor: Cursor, tiers: Tiers) -> None:
+    steps = SQL["expired_steps"].format(rows=_EXPIRED_ROWS_PER_STEP)
+    for first, last in cursor.execute(steps).fetchall():
+        tiers.add_expired(cursor, f"Slot >= {first} AND Slot <= {last}")
 
 
 def next_step(
@@ -59,14 +79,31 @@ def next_step(
     return upto, found == rows
 
 
+def add_batches(cursor: Cursor, tiers: Tiers, upto: int) -> None:
+    tiers.add_events(cursor, f"Batch > {tiers.watermark} AND Batch <= {upto}")
+    tiers.note(cursor, "Batch", upto)
+
+
 def extend(cursor: Cursor) -> bool:
     """Summarize the next batches, and say whether more may be waiting."""
-    tiers = main_tiers(cursor)  # only this thread moves the watermark
+    tiers = read_sets(cursor).main  # only this thread moves the watermarks
     upto, is_full = next_step(cursor, tiers.watermark, UNNUMBERED - 1)
     if upto is not None:
         with phase("compaction"), transaction(cursor):
-            tiers.add_events(cursor, f"Batch > {tiers.watermark} AND Batch <= {upto}")
+            add_batches(cursor, tiers, upto)
             cursor.execute(SQL["extend_tags"].format(after=tiers.watermark, upto=upto))
+    return is_full
+
+
+def extend_bins(cursor: Cursor, fewest_rows: int) -> bool:
+    """Likewise for the bins, if so many rows are waiting."""
+    main, _, bins = read_sets(cursor)
+    if not next_step(cursor, bins.watermark, main.watermark, fewest_rows)[1]:
+        return False
+    upto, is_full = next_step(cursor, bins.watermark, main.watermark)
+    assert upto is not None
+    with phase("compaction"), transaction(cursor):
+        add_batches(cursor, bins, upto)
     return is_full
 
 
@@ -81,18 +118,15 @@ def _summarize_again(cursor: Cursor, changed: Selection) -> None:
     series = all_of(DIALECT, on_names(changed.filters), str.title)
     events = f"{times_within(DIALECT, start, end)} AND {series}"
     for tiers in all_tiers(cursor):
-        for tier in tiers.kept:
+        for tier in (*tiers.kept, *tiers.recent):
             rows = f"{tier.slots(start, end)} AND {series}"
             execute(cursor, SQL["delete_rows"].format(table=tiers.table(tier), condition=rows))
         tiers.add_events(cursor, f"Batch <= {tiers.watermark} AND {events}")
-    main_tiers(cursor).add_expired(cursor, f"{QUARTERS.slots(start, end)} AND {series}")
-    first, last = HOURS.slot(start), HOURS.slot(end) - 1
-    for tiers in all_tiers(cursor):
-        hours = HOURS.slots(start, end)
-        cursor.execute(
-            SQL["delete_rows"].format(table=tiers.per_host().table(HOURS), condition=hours)
-        )
-        tiers.extend_per_host(cursor, tiers.table(HOURS), first, last)
+        tiers.add_expired(cursor, f"{QUARTERS.slots(start, end)} AND {series}")
+        if (tier := tiers.per_host_tier) in tiers.kept:
+            hosts = {"table": tiers.per_host().table(tier), "condition": tier.slots(start, end)}
+            cursor.execute(SQL["delete_rows"].format(**hosts))
+            tiers.add_per_host(cursor, start, end)
 
 
 def _list_again(cursor: Cursor, filters: Sequence[Predicate], *, all_tags: bool = False) -> None:
@@ -119,14 +153,16 @@ def rebuild_lists(cursor: Cursor) -> None:
 def rebuild(cursor: Cursor) -> None:
     with transaction(cursor):
         cursor.execute(SQL["clear"])
-        for tiers, tier in (pair for each in all_tiers(cursor) for pair in each.each()):
+        for tiers, tier in _each_table(cursor):
             cursor.execute(SQL["delete_rows"].format(table=tiers.table(tier), condition="true"))
-        [(first, last)] = cursor.execute(SQL["expired_slots"]).fetchall()
-        for slot in range(first, last + 1, _SLOTS_PER_STEP) if first else ():
-            slots = f"Slot >= {slot} AND Slot < {slot + _SLOTS_PER_STEP}"
-            main_tiers(cursor).add_expired(cursor, slots)
+        for tiers in all_tiers(cursor):
+            add_all_expired(cursor, tiers)
     while extend(cursor):
         pass
+
+
+def _each_table(cursor: Cursor) -> Iterator[tuple[Tiers, Tier]]:
+    return (pair for tiers in all_tiers(cursor) for pair in tiers.each())
 
 
 def _mismatches(cursor: Cursor, comparisons: dict[str, str]) -> list[Mismatch]:
@@ -135,8 +171,11 @@ def _mismatches(cursor: Cursor, comparisons: dict[str, str]) -> list[Mismatch]:
 
 
 def compare_days(start: int, end: int, cursor: Cursor) -> list[Mismatch]:
-    tables = (pair for each in all_tiers(cursor) for pair in each.each())
-    comparisons = {tiers.table(tier): tiers.comparison(tier, start, end) for tiers, tier in tables}
+    comparisons = {
+        tiers.table(tier): tiers.comparison(tier, max(start, tier.start), end)
+        for tiers, tier in _each_table(cursor)
+        if tier.start < end
+    }
     return _mismatches(cursor, comparisons)
 
 

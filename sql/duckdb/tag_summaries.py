@@ -8,9 +8,9 @@ from dataclasses import replace
 from itertools import count
 
 from timebuckets.core.phases import phase
-from timebuckets.sql.duckdb.session import DIALECT, STATEMENTS, Cursor, scalar, transaction
-from timebuckets.sql.duckdb.summaries import next_step
-from timebuckets.sql.duckdb.tiers import SQL, Tiers, tag_tiers
+from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, scalar, transaction
+from timebuckets.sql.duckdb.summaries import add_all_expired, add_batches, next_step, read_sets
+from timebuckets.sql.duckdb.totals import TotalsTiers
 from timebuckets.sql.templates import load_statements
 from timebuckets.sql.tiers import DAYS, TIERS
 
@@ -35,11 +35,11 @@ class TagSummaries:
         """A step for each tag, and whether more may be waiting."""
         watermark = scalar(cursor, STATEMENTS["watermark"])
         self._choose(cursor, watermark)
-        steps = [self._extend(cursor, tiers, watermark) for tiers in tag_tiers(cursor)]
+        steps = [self._extend(cursor, tiers, watermark) for tiers in read_sets(cursor).tags]
         return any(steps)
 
     def _choose(self, cursor: Cursor, watermark: int) -> None:
-        present = {tiers.tag: tiers for tiers in tag_tiers(cursor)}
+        present = {tiers.tag: tiers for tiers in read_sets(cursor).tags}
         if self._named is not None:
             for tag in present.keys() - set(self._named):
                 _drop(cursor, present[tag])
@@ -64,13 +64,12 @@ class TagSummaries:
         statement = _SQL["sampled_tags"].format(after=newest - SAMPLE, newest=newest, **limits)
         return [tag for (tag,) in cursor.execute(statement).fetchall()]
 
-    def _extend(self, cursor: Cursor, tiers: Tiers, watermark: int) -> bool:
+    def _extend(self, cursor: Cursor, tiers: TotalsTiers, watermark: int) -> bool:
         upto, is_full = next_step(cursor, tiers.watermark, watermark)
         if upto is None:
             return False
         with phase("compaction"), transaction(cursor):
-            tiers.add_events(cursor, f"Batch > {tiers.watermark} AND Batch <= {upto}")
-            cursor.execute(_SQL["move_watermark"], {"upto": upto, "number": tiers.number})
+            add_batches(cursor, tiers, upto)
         if self._named is None and tiers.tag and _values_in_a_day(cursor, tiers) > _TOO_MANY_VALUES:
             log.info("The tag %s has come to have too many values to summarize", tiers.tag)
             self._given_up.add(tiers.tag)
@@ -78,32 +77,22 @@ class TagSummaries:
         return is_full
 
 
-def _values_in_a_day(cursor: Cursor, tiers: Tiers) -> int:
-    """The most, among the days that have just been added to."""
-    [(first, last)] = cursor.execute(SQL["gathered_slots"]).fetchall()
-    statement = _SQL["values_in_a_day"].format(table=tiers.table(DAYS), first=first, last=last)
-    return int(scalar(cursor, statement))
+def _values_in_a_day(cursor: Cursor, tiers: TotalsTiers) -> int:
+    return int(scalar(cursor, _SQL["values_in_a_day"].format(table=tiers.table(DAYS))))
 
 
 def _create(cursor: Cursor, tag: str) -> None:
-    used = {tiers.number for tiers in tag_tiers(cursor)}
-    tiers = Tiers(0, tag, next(number for number in count(1) if number not in used))
+    used = {tiers.number for tiers in read_sets(cursor).tags}
+    number = next(number for number in count(1) if number not in used)
     with transaction(cursor):
-        for own, tier in tiers.each():
-            event = "" if own.merges_events else _SQL["event_column"]
-            cursor.execute(_SQL["create_tier"].format(table=own.table(tier), event=event))
-        cursor.execute(_SQL["register"], {"number": tiers.number, "tag": tag})
+        for own, tier in TotalsTiers(0, tag=tag, number=number).each():
+            own.create(cursor, tier)
+        cursor.execute(_SQL["register"], {"number": number, "tag": tag})
+        add_all_expired(cursor, next(each for each in read_sets(cursor).tags if each.tag == tag))
 
 
-def _drop(cursor: Cursor, tiers: Tiers) -> None:
+def _drop(cursor: Cursor, tiers: TotalsTiers) -> None:
     with transaction(cursor):
         for own, tier in replace(tiers, kept=TIERS).each():
             cursor.execute(_SQL["drop_tier"].format(table=own.table(tier)))
         cursor.execute(_SQL["unregister"], {"number": tiers.number})
-
-
-def forget_expired(cursor: Cursor, before: int) -> None:
-    for tiers in tag_tiers(cursor):
-        for own, tier in tiers.each():
-            fields = {"slot": tier.slot(before), "before": DIALECT.time(before)}
-            cursor.execute(_SQL["forget_expired"].format(table=own.table(tier), **fields))

@@ -1,31 +1,12 @@
--- name: create_tier
-CREATE TABLE {table} (
-    Slot     INTEGER NOT NULL,
-    HH       TINYINT NOT NULL,
-    Host     VARCHAR NOT NULL,
-    {event}
-    TagValue VARCHAR,  -- null: the events without the tag
-    Events   BIGINT NOT NULL,
-    Valued   BIGINT NOT NULL,
-    Total    DOUBLE NOT NULL,
-    Smallest DOUBLE,
-    Largest  DOUBLE
-);
-
--- name: event_column
-Event    VARCHAR NOT NULL,
-
 -- name: drop_tier
 DROP TABLE IF EXISTS {table};
 
 -- name: register
-INSERT INTO SummarizedTag SELECT $number, $tag, 0, Tiers FROM SummaryWatermark;
+INSERT INTO SummarizedTag (Id, Tag, Batch, Tiers)
+SELECT $number, $tag, 0, Tiers FROM SummaryWatermark;
 
 -- name: unregister
 DELETE FROM SummarizedTag WHERE Id = $number;
-
--- name: move_watermark
-UPDATE SummarizedTag SET Batch = $upto WHERE Id = $number;
 
 -- name: known_tags
 SELECT count(*) FROM TagSummary WHERE Tag NOT IN (SELECT Tag FROM SummarizedTag);
@@ -43,11 +24,9 @@ HAVING count(*) >= {fewest_events} AND count(DISTINCT entry.value) <= {most_valu
 ORDER BY count(*) DESC, count(DISTINCT entry.value) = 1, entry.key LIMIT 100;
 
 -- name: values_in_a_day
+-- The most, among the days that have just been added to.
 SELECT coalesce(max(Found), 0) FROM (
     SELECT count(DISTINCT TagValue) AS Found FROM {table}
-    WHERE Slot BETWEEN {first} AND {last} GROUP BY Slot
+    WHERE Slot BETWEEN (SELECT min(Slot) FROM Gathered) AND (SELECT max(Slot) FROM Gathered)
+    GROUP BY Slot
 );
-
--- name: forget_expired
-DELETE FROM {table}
-WHERE Slot < {slot} AND NOT EXISTS (SELECT 1 FROM TimedEvent WHERE DateTime < {before});

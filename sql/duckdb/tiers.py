@@ -1,149 +1,102 @@
-"""One set of summary tiers: the main one, or one that also tells a tag's values apart."""
+"""What every set of summary tiers has, whether its rows hold totals or bins."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from typing import ClassVar, NamedTuple, Self
 
-from timebuckets.core.events import ALL_TIME
-from timebuckets.sql.duckdb.session import DIALECT, Cursor, execute
-from timebuckets.sql.query.sources import times_within
+from timebuckets.core.clock import SECOND
+from timebuckets.sql.duckdb.session import DIALECT, Cursor
+from timebuckets.sql.expiry import EXPIRED, EXPIRED_TAGS
+from timebuckets.sql.query.sources import Summary
 from timebuckets.sql.templates import load_statements
-from timebuckets.sql.tiers import DAYS, HOURS, QUARTERS, SLOT_ORIGIN, TIERS, Tier
+from timebuckets.sql.tiers import SLOT_ORIGIN, TIERS, Tier
 
 SQL = load_statements("timebuckets.sql.duckdb", "summaries.sql")
 
 
-@dataclass(frozen=True, slots=True)
-class Tiers:
+class ExpiredTables(NamedTuple):
+    series: str = EXPIRED.table
+    tags: str = EXPIRED_TAGS.table
+
+
+STORED_EXPIRED = ExpiredTables()
+
+
+@dataclass(frozen=True)
+class Tiers(ABC):
     """Summary tables that cover the events whose Batch is at most `watermark`."""
 
+    recent_tiers: ClassVar[Sequence[Tier]]  # for the columns MinutesFrom and SecondsFrom
+    per_host_tier: ClassVar[Tier]  # is also kept with each host's events merged
+
     watermark: int
-    tag: str | None = None
-    number: int = 0
-    merges_events: bool = False  # as a query that names no event may read them
     kept: Sequence[Tier] = TIERS  # the tables of the others are empty
+    recent: Sequence[Tier] = ()  # each has the events from its start on, and no expired ones
+    merges_events: bool = False  # as a query that names no event may read them
 
     @property
     def names(self) -> list[str]:
         return ["host"] if self.merges_events else ["host", "event"]
 
-    @property
-    def keys(self) -> str:
-        return ", ".join([*map(str.title, self.names), *([] if self.tag is None else ["TagValue"])])
-
-    @property
-    def keys_of_events(self) -> str:
-        quoted = (self.tag or "").replace("'", "''")
-        return self.keys.replace("TagValue", f"Tags['{quoted}'] AS TagValue")
-
-    def _same_keys(self, one: str, other: str) -> str:
-        keys = self.keys.split(", ")
-        return " AND ".join(f"{one}.{key} IS NOT DISTINCT FROM {other}.{key}" for key in keys)
-
-    def table(self, tier: Tier) -> str:
-        name = "HostHourSummary" if self.merges_events and tier is HOURS else tier.table
-        return name if self.tag is None else f"{name}_{self.number}"
-
-    def per_host(self) -> "Tiers":
+    def per_host(self) -> Self:
         return replace(self, merges_events=True)
 
-    def each(self) -> list[tuple["Tiers", Tier]]:
+    def each(self) -> list[tuple[Self, Tier]]:
         """One for each of the tables that are kept."""
-        per_host = [(self.per_host(), HOURS)] if HOURS in self.kept else []
-        return [*((self, tier) for tier in self.kept), *per_host]
+        own = [(self, tier) for tier in (*self.kept, *self.recent)]
+        has_hosts = self.per_host_tier in self.kept
+        return [*own, (self.per_host(), self.per_host_tier)] if has_hosts else own
 
-    def counts_by_day(self) -> str:
-        if DAYS in self.kept:
-            return f"FROM {self.table(DAYS)}"
-        return SQL["counts_by_day"].format(totals=self._truth(DAYS, *ALL_TIME), keys=self.keys)
+    def note(self, cursor: Cursor, column: str, number: int) -> None:
+        """Sets a column of the row that says how far these have come."""
+        cursor.execute(SQL["note"].format(column=column, number=number, **self.state_row))
 
-    def quarters_of(self, table: str, condition: str) -> str:
-        """The totals of a table of events. The main ones are as ExpiredSummary holds them."""
-        return SQL["quarters"].format(
-            origin=SLOT_ORIGIN,
-            width=QUARTERS.width,
-            keys=self.keys_of_events,
-            table=table,
-            condition=condition,
+    def recent_second(self, otherwise: str) -> str:
+        """SQL for an event's second, rounded down to the finest recent tier that has it."""
+        cases = (
+            f"WHEN DateTime >= {DIALECT.time(tier.start)} THEN {second_of_slot(tier)}"
+            for tier in reversed(self.recent)
         )
+        return f"CASE {' '.join(cases)} ELSE {otherwise} END" if self.recent else otherwise
 
-    def add_events(self, cursor: Cursor, condition: str) -> None:
-        quarters = self.quarters_of("TimedEvent", condition)
-        execute(cursor, SQL["gather"].format(quarters=quarters))
-        self.add_gathered(cursor, is_grouped=True)
+    @property
+    @abstractmethod
+    def state_row(self) -> dict[str, str]:
+        """The `table` and `condition` of the row that says how far these have come."""
 
-    def add_expired(self, cursor: Cursor, condition: str) -> None:
-        expired = SQL["expired"].format(condition=condition)
-        execute(cursor, SQL["gather"].format(quarters=expired))
-        self.add_gathered(cursor)
+    @abstractmethod
+    def table(self, tier: Tier) -> str: ...
 
-    def add_gathered(self, cursor: Cursor, *, is_grouped: bool = False) -> None:
-        """Each tier is made from the one below. `is_grouped`: no two rows have the same keys."""
-        [(first, last)] = cursor.execute(SQL["gathered_slots"]).fetchall()
-        if first is None:
-            return
-        for finer, tier in pairwise([QUARTERS, *reversed(TIERS)]):
-            if tier is not finer or not is_grouped:
-                factor = tier.width // finer.width
-                cursor.execute(SQL["coarsen"].format(factor=factor, keys=self.keys))
-            if tier not in self.kept:
-                continue
-            slots = (first * QUARTERS.width // tier.width, last * QUARTERS.width // tier.width)
-            self.extend(cursor, tier, "Gathered", *slots)
-            if tier is HOURS:
-                self.extend_per_host(cursor, "Gathered", *slots)
-        if self.tag is None:
-            cursor.execute(SQL["extend_series"])
+    @abstractmethod
+    def source(self, tier: Tier) -> Summary: ...
 
-    def extend_per_host(self, cursor: Cursor, hours: str, first: int, last: int) -> None:
-        hosts = self.per_host()
-        delta = SQL["per_host"].format(table=hours, keys=hosts.keys, first=first, last=last)
-        hosts.extend(cursor, HOURS, delta, first, last)
+    @abstractmethod
+    def create(self, cursor: Cursor, tier: Tier) -> None:
+        """Makes the tier's table."""
 
-    def extend(self, cursor: Cursor, tier: Tier, delta: str, first: int, last: int) -> None:
-        """Adds totals that lie between two slots."""
-        statements = SQL["extend_tier"].format(
-            table=self.table(tier),
-            delta=delta,
-            first=first,
-            last=last,
-            keys=self.keys,
-            same_keys=self._same_keys("old", "Delta"),
-            quarters=tier.width // QUARTERS.width,
-        )
-        cursor.execute(statements)
+    @abstractmethod
+    def add_events(self, cursor: Cursor, condition: str) -> None: ...
 
-    def _truth(self, tier: Tier, start: int, end: int) -> str:
-        """A row for each event that the tier covers, and for each total of expired ones."""
-        expired = SQL["expired_in_tier"].format(
-            quarters=tier.width // QUARTERS.width,
-            keys=self.keys,
-            condition=QUARTERS.slots(start, end),
-        )
-        return SQL["events_in_tier"].format(
-            origin=SLOT_ORIGIN,
-            width=tier.width,
-            keys_of_events=self.keys_of_events,
-            watermark=self.watermark,
-            condition=times_within(DIALECT, start, end),
-            expired=expired if self.tag is None else "",
-        )
+    @abstractmethod
+    def add_expired(
+        self, cursor: Cursor, condition: str, tables: ExpiredTables = STORED_EXPIRED
+    ) -> None: ...
 
+    @abstractmethod
+    def add_per_host(self, cursor: Cursor, start: int, end: int) -> None:
+        """Fills a span of the table per host from the table per series."""
+
+    @abstractmethod
     def comparison(self, tier: Tier, start: int, end: int) -> str:
-        """A statement that counts the tier's wrong rows, in whole days."""
-        quarters = tier.width // QUARTERS.width
-        compared = "true" if self.tag is None else SQL["after_expired"].format(quarters=quarters)
-        return SQL["compare_tier"].format(
-            table=self.table(tier),
-            keys=self.keys,
-            truth=self._truth(tier, start, end),
-            quarters=quarters,
-            same_keys=self._same_keys("e", "s"),
-            compared=compared,
-            condition=tier.slots(start, end),
-        )
+        """A statement that counts the tier's wrong rows, in whole slots."""
 
 
-def tag_tiers(cursor: Cursor) -> list[Tiers]:
-    rows = cursor.execute(SQL["summarized_tags"]).fetchall()
-    return [Tiers(batch, tag, number, kept=TIERS[:kept]) for batch, tag, number, kept in rows]
+def second_of_slot(tier: Tier) -> str:
+    """SQL for the second, counted as slots are, in which an event's slot begins."""
+    return f"(epoch_us(DateTime) - ({SLOT_ORIGIN})) // {tier.width} * {tier.width // SECOND}"
+
+
+def started(tiers: Sequence[Tier], starts: Sequence[int | None]) -> list[Tier]:
+    pairs = zip(tiers, starts, strict=True)
+    return [replace(tier, start=start) for tier, start in pairs if start is not None]

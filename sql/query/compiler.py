@@ -1,6 +1,6 @@
 """From a plan to SQL: the pieces' rows, filtered, and totalled for each bucket and series."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import msgspec
@@ -13,7 +13,7 @@ from timebuckets.sql.query.conditions import all_of, columns_of, number_of
 from timebuckets.sql.query.dialect import Dialect, marked
 from timebuckets.sql.query.numbering import bin_number, bucket_number
 from timebuckets.sql.query.planner import Plan
-from timebuckets.sql.query.shape import Shape, bins_in_bucket
+from timebuckets.sql.query.shape import BIN, Shape, bins_in_bucket
 from timebuckets.sql.query.sources import Scan
 
 _OF_BINS = {"Events": "Events", "Valued": "Valued", "Smallest": "Smallest", "Largest": "Largest"}
@@ -97,13 +97,38 @@ class Compiler:
         if shape.window > 1:
             rows = self._grouped(self._spread(rows, [*bins, *_OF_BINS]), [*keys, *bins], _OF_BINS)
         ranked = dialect.sql("ranked_bins", rows=rows, keys=", ".join(keys))
-        found = []
-        for each in shape.derived:
+        return self._at_ranks(ranked, "percentile_of_bins")
+
+    def bins(self) -> str:
+        """The count of each Bin, for a shape in bins. Events without a value have a null one."""
+        keys, counts = [*self._keys, "Bin"], {"Events": "Events"}
+        rows = self._grouped(self._rows({"Bin": self._fields[BIN]} | counts), keys, counts)
+        if self._shape.window > 1:
+            rows = self._grouped(self._spread(rows, ["Bin", "Events"]), keys, counts)
+        return rows
+
+    def bins_of_percentiles(self) -> str:
+        """The bin of each percentile of a shape in bins, for the cells that have values."""
+        ranked = self._dialect.sql("counted_bins", rows=self.bins(), keys=", ".join(self._keys))
+        return self._at_ranks(ranked, "bin_of_rank")
+
+    def packed_rows(self) -> str:
+        """The rows of packed scans as they are, with their bucket and series."""
+        return self._rows({"Bins": "Bins", "Counts": "Counts"}, self._select_packed)
+
+    def packed_sizes(self) -> str:
+        """As Events, the length of all lists of each bucket's packed rows."""
+        rows = self._rows({"Events": "Size"}, self._select_packed)
+        return self._grouped(rows, ["Bucket"], {"Events": "Events"})
+
+    def _at_ranks(self, ranked: str, word: str) -> str:
+        dialect, found = self._dialect, []
+        for each in self._shape.derived:
             assert each.quantile is not None
             above = f"(AllValued * {each.quantile.numerator} + {each.quantile.denominator - 1})"
             rank = dialect.sql("divide", dividend=above, divisor=each.quantile.denominator)
-            found.append(f"{dialect.sql('percentile_of_bins', rank=rank)} AS {shape.column(each)}")
-        return self._grouped(ranked, keys, {"Events": "Events"}, *found)
+            found.append(f"{dialect.sql(word, rank=rank)} AS {self._shape.column(each)}")
+        return self._grouped(ranked, self._keys, {"Events": "Events"}, *found)
 
     def _grouped(self, rows: str, keys: Sequence[str], kinds: Mapping[str, str], *more: str) -> str:
         """`kinds` has the kind of total of each column to merge."""
@@ -124,7 +149,7 @@ class Compiler:
             buckets=(shape.grid.size - shape.window + 1) * stride,
         )
 
-    def _rows(self, inputs: Mapping[str, str]) -> str:
+    def _rows(self, inputs: Mapping[str, str], select: Callable[[Scan], str] | None = None) -> str:
         """The filters stand once, outside the pieces: SQL Server takes only 2,100 parameters."""
         dialect, shape, column_of = self._dialect, self._shape, self._fields.__getitem__
         keys = {"Bucket": "Bucket"} | dict(zip(shape.labels, map(column_of, shape.by), strict=True))
@@ -135,7 +160,7 @@ class Compiler:
         rows = dialect.sql(
             "placed",
             columns=", ".join(named(keys | dict(inputs))),
-            pieces=union(map(self._select, self._scans)),
+            pieces=union(map(select or self._select, self._scans)),
             condition=all_of(dialect, shape.filters, column_of),
         )
         return rows if self._kept is None else self._numbered(rows, self._kept, ", ".join(inputs))
@@ -169,13 +194,31 @@ class Compiler:
         elif scan.time:
             value = scan.column_of("value")
             stored = {k: totals.of_event(dialect, k, value, scan.time) for k in shape.totals}
+        elif scan.is_packed:
+            columns = ", ".join(["Slot", *(each.title() for each in shape.fields if each != BIN)])
+            table = dialect.sql(
+                "unpacked", columns=columns, table=scan.table, condition=scan.condition
+            )
+            scan = replace(scan, table=table, condition="1 = 1")
+        return self._placed(scan, self._fields, stored)
+
+    def _select_packed(self, scan: Scan) -> str:
+        fields = {field: name for field, name in self._fields.items() if field != BIN}
+        return self._placed(scan, fields, {"Bins": "Bins", "Counts": "Counts", "Size": scan.size})
+
+    def _placed(self, scan: Scan, fields: Mapping[str, str], stored: Mapping[str, str]) -> str:
+        dialect, shape = self._dialect, self._shape
         column_of = columns_of(dialect, scan, shape)
-        fields = {name: column_of(field) for field, name in self._fields.items()}
+
+        def sql_of(field: str) -> str:
+            if field == BIN and scan.time:
+                return dialect.sql("bin", value=column_of("value"))
+            return column_of(field)
+
         bucket = bucket_number(dialect, shape.grid, scan.start, scan.end, scan.timeline)
-        columns = [
-            f"{sql} AS {name}" for name, sql in ({"Bucket": bucket} | fields | stored).items()
-        ]
-        return f"SELECT {', '.join(columns)} FROM {scan.table} WHERE {scan.condition}"
+        found = {"Bucket": bucket, **{name: sql_of(field) for field, name in fields.items()}}
+        columns = ", ".join(f"{sql} AS {name}" for name, sql in (found | dict(stored)).items())
+        return f"SELECT {columns} FROM {scan.table} WHERE {scan.condition}"
 
     def _in_groups(self, scan: Scan) -> Scan:
         """Totalled in the order of the index, so that a bucket is worked out once for many."""

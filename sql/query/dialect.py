@@ -12,6 +12,7 @@ _MARKED = re.compile("\0([0-9a-f]*)\0")
 class Dialect(Templates):
     tag_end = ""  # follows a tag's text wherever that is compared or grouped
     largest_summed: float | None = None  # where an overflow is an error, and not infinity
+    fetches_lists = False  # whether a column of lists comes back as one
     most_cells_in_one_pass = 500_000
     most_sampled_events = 400_000
     most_spans = 2  # that one statement reads, where it could skip the time between them

@@ -11,7 +11,7 @@ from timebuckets.core.query.measures import COUNT, Aggregate, Stat
 from timebuckets.core.query.model import Labels
 from timebuckets.core.query.predicates import NAMES
 from timebuckets.core.result import Cells, Series
-from timebuckets.sql.query import cells, extents
+from timebuckets.sql.query import cells, extents, percentiles
 from timebuckets.sql.query.compiler import Compiler, scans_of
 from timebuckets.sql.query.planner import plan, summaries_for
 from timebuckets.sql.query.requests import Aggregation
@@ -98,9 +98,15 @@ def _leading(
     shape = _shape(replace(request, start=start, grid=grid, bins=(), window=1), [rank], sources)
     if shape.derived or start != request.start:
         yield from extents.refuse_if_expired(shape, sources)
-    if not (compiler := _compiler(shape, sources)):
+    in_bins = yield from percentiles.in_bins_if_better(shape, events, sources)
+    if not (compiler := _compiler(in_bins or shape, sources)):
         return [], 0
-    rows = compiler.totals() if _can_sort(shape, events, sources) else compiler.binned_percentiles()
+    if in_bins:
+        rows = compiler.bins_of_percentiles()  # bins rise with their values
+    elif _can_sort(shape, events, sources):
+        rows = compiler.totals()
+    else:
+        rows = compiler.binned_percentiles()
     order = ["Events DESC"]
     if not rank.counts_events:
         value = shape.column(rank.measured)
@@ -133,18 +139,20 @@ def _choose(request: Aggregation, sources: Sources) -> Steps[tuple[list[Labels],
     return kept, has_rest, events
 
 
-def _parts(shape: Shape, events: int, sources: Sources) -> Iterator[tuple[Shape, bool]]:
-    """The shape of each statement, and whether that is one of binned percentiles."""
-    if _can_sort(shape, events, sources):
+def _statements(
+    shape: Shape, events: int, in_bins: Shape | None, sources: Sources
+) -> Iterator[tuple[Shape, bool]]:
+    """The shape of each, and whether that is one of percentiles binned as they are read."""
+    if not in_bins and _can_sort(shape, events, sources):
         yield shape, False
         return
-    percentiles = [each for each in shape.derived if each.quantile is not None]
-    others = [each for each in shape.derived if each.quantile is None]
-    if others or list(shape.totals) != ["Events"]:
-        yield replace(shape, derived=others), False
-    for field in dict.fromkeys(each.field for each in percentiles):
-        own = [each for each in percentiles if each.field == field]
-        yield replace(shape, totals=["Events"], derived=own), True
+    plain, *others = shape.parts
+    if in_bins:
+        needed = {*plain.totals, *percentiles.TOTALS_NEEDED}
+        plain = replace(plain, totals=[total for total in cells.STORED if total in needed])
+    if plain.derived or list(plain.totals) != ["Events"]:
+        yield plain, False
+    yield from ((part, True) for part in others if not (in_bins and part.in_bins))
 
 
 def _in_two_passes(request: Aggregation, shape: Shape, sources: Sources) -> Steps[_Totals]:
@@ -155,8 +163,10 @@ def _in_two_passes(request: Aggregation, shape: Shape, sources: Sources) -> Step
     if not events:
         nothing = pa.schema((keys | cells.types(shape)).items()).empty_table()
         return series, cells.Columns.of(shape, nothing)
+    of_value = next((part for part in shape.parts if part.in_bins), None)
+    in_bins = of_value and (yield from percentiles.in_bins_if_better(of_value, events, sources))
     found = None
-    for part, is_binned in _parts(shape, events, sources):
+    for part, is_binned in _statements(shape, events, in_bins, sources):
         compiler = _compiler(part, sources, kept)
         assert compiler
         rows = compiler.binned_percentiles() if is_binned else compiler.totals()
@@ -168,4 +178,6 @@ def _in_two_passes(request: Aggregation, shape: Shape, sources: Sources) -> Step
         own = cells.Columns.of(part, table.set_column(1, "Series", pa.array(positions)))
         found = found.joined(own) if found else own
     assert found
+    if in_bins and len(found.bucket) <= request.most_cells:
+        found = yield from percentiles.added(found, in_bins, kept, sources)
     return series, found

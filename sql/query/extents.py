@@ -62,23 +62,53 @@ def extent(filters: Sequence[Predicate], sources: Sources) -> Steps[Span | None]
     return expiry.joined(kept, (yield from _expired_extent(unjudged, filters, sources)))
 
 
-def _need_of(shape: Shape) -> expiry.Need:
-    """The most that a statement could need of the events themselves."""
-    if any(map(tag_of, shape.fields)):
-        return "tags"
-    if shape.needs_each_event:
-        return "percentiles" if shape.has_percentiles else "values"
-    edges = [*shape.edges, *(grid.runs[0].start for grid in shape.grids if grid.size > 1)]
-    return "edges" if any(edge % expiry.EXPIRED.width for edge in edges) else "ends"
+def _refuse_among(
+    need: expiry.Need, shape: Shape, sources: Sources, condition: str = "1 = 1"
+) -> Steps[None]:
+    rows = expiry.unusable_rows(need, shape.start, shape.end, sources.dialect.total_time)
+    rows = [f"{each} AND {condition}" for each in rows]
+    if found := (yield from _expired_extent(rows, shape.filters, sources)):
+        raise expiry.DetailExpiredError(need, *found)
+
+
+def _refuse_if_tag_was_not_kept(tag: str, shape: Shape, sources: Sources) -> Steps[None]:
+    dialect, expired = sources.dialect, sources.expired
+    assert expired
+    [within] = expiry.unusable_rows("tags", shape.start, shape.end, dialect.total_time)
+    rows = dialect.sql(
+        "lacking_tag",
+        table=expired.table,
+        tags=expired.tags_table,
+        condition=f"{within} AND {all_of(dialect, on_names(shape.filters), str.title)}",
+        tag=expired.of_tag(tag),
+    )
+    for found in (yield from fetch(dialect, rows, _TIMES, 1)).to_pylist():
+        raise expiry.DetailExpiredError("tags", found["FirstTime"], found["LastTime"])
 
 
 def refuse_if_expired(shape: Shape, sources: Sources) -> Steps[None]:
     """Raises if the statement needs what expired events no longer have."""
+    expired = sources.expired
+    if not (expired and shape.start < expired.until):
+        return
+    for part in shape.parts:
+        tags = list(filter(None, map(tag_of, part.fields)))
+        if not expired.serves(part.in_bins or part):
+            yield from _refuse_among("tags" if tags else "values", part, sources)
+        elif tags:
+            yield from _refuse_if_tag_was_not_kept(tags[0], part, sources)
+        elif part.has_percentiles:
+            lacks_bins = f"({sources.dialect.sql('lacks_bins')})"
+            yield from _refuse_among("percentiles", part, sources, lacks_bins)
+    edges = [*shape.edges, *(grid.runs[0].start for grid in shape.grids if grid.size > 1)]
+    is_cut = any(edge % expiry.EXPIRED.width for edge in edges)
+    yield from _refuse_among("edges" if is_cut else "ends", shape, sources)
+
+
+def refuse_if_any_expired(shape: Shape, sources: Sources) -> Steps[None]:
+    """For a statement that reads the events themselves."""
     if sources.expired and shape.start < sources.expired.until:
-        need = _need_of(shape)
-        rows = expiry.unusable_rows(need, shape.start, shape.end, sources.dialect.total_time)
-        if found := (yield from _expired_extent(rows, shape.filters, sources)):
-            raise expiry.DetailExpiredError(need, *found)
+        yield from _refuse_among("causes", shape, sources)
 
 
 def has_expired(span: Span, filters: Sequence[Predicate], sources: Sources) -> Steps[bool]:

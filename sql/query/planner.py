@@ -53,7 +53,8 @@ def _from_summaries(
 ) -> Plan:
     tiers = [tier for tier in summaries.tiers if tier.serves(shape)] if summaries else []
     pieces, summarized = Plan(), list[Piece]()
-    for tier, piece in _cover(tiers, shape.edges, Piece(start, end)):
+    is_open = summaries is not None and summaries.until <= end
+    for tier, piece in _cover(tiers, shape.edges, Piece(start, end), is_open=is_open):
         if tier:
             pieces.append((tier, piece))
             summarized.append(piece)
@@ -68,16 +69,20 @@ def _from_summaries(
 
 
 def _cover(
-    tiers: Sequence[Summary], edges: frozenset[int], piece: Piece
+    tiers: Sequence[Summary], edges: frozenset[int], piece: Piece, *, is_open: bool = False
 ) -> Iterator[tuple[Summary | None, Piece]]:
-    """The summary that serves each part, in order of time. None stands for the events."""
+    """The summary that serves each part, in order of time. None stands for the events.
+
+    `is_open`: the summaries hold nothing after the piece, so its last slot can be read whole.
+    """
     if piece.start >= piece.end:
         return
     for position, summary in enumerate(tiers):
         tier, finer = summary.tier, tiers[position + 1 :]
         since = max(piece.start, tier.start)
-        since, until = since + -since % tier.width, piece.end - piece.end % tier.width
-        if until - since < max(tier.width, tier.shortest_read):
+        since += -since % tier.width
+        until = piece.end if is_open else piece.end - piece.end % tier.width
+        if until - since < max(1, tier.shortest_read):
             continue
         if summary.fits(edges):
             inner: list[tuple[Summary | None, Piece]] = [(summary, Piece(since, until))]

@@ -63,7 +63,7 @@ def _taken(request: Sampling, dialect: Dialect, draw: str, column_of: ColumnOf) 
 def sample(request: Sampling, sources: Sources) -> Steps[pa.Table]:
     """The columns are Part (of the span), Draw, IsRare, Amount, and the labels by their names."""
     dialect, shape = sources.dialect, _shape(request)
-    yield from extents.refuse_if_expired(shape, sources)
+    yield from extents.refuse_if_any_expired(shape, sources)
     names = {field: f"Field{at}" for at, field in enumerate([*shape.fields, *shape.clocks])}
     selects, word = [], "random_draw" if request.is_random else "draw"
     for scan in scans_of(shape, plan(shape, sources)):

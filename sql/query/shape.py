@@ -1,7 +1,7 @@
 """What one statement needs of the events. The planner finds sources for it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from timebuckets.core.grid import Calendar, Grid, build_grid
@@ -15,6 +15,8 @@ from timebuckets.core.query.predicates import (
 )
 from timebuckets.core.widths import HOUR_OF_DAY, WEEKDAY
 from timebuckets.sql.tiers import edges_within_day
+
+BIN = "bin"  # the field that has the number of a value's bin, for percentiles
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,24 @@ class Shape:
     def labels(self) -> list[str]:
         """The columns of `by`."""
         return [f"Label{position}" for position in range(len(self.by))]
+
+    @cached_property
+    def parts(self) -> list["Shape"]:
+        """The same aggregates, with each field's percentiles in a shape of their own."""
+        percentiles = [each for each in self.derived if each.quantile is not None]
+        others = [each for each in self.derived if each.quantile is None]
+        parts = [replace(self, derived=others) if percentiles else self]
+        for field in dict.fromkeys(each.field for each in percentiles):
+            own = [each for each in percentiles if each.field == field]
+            parts.append(replace(self, totals=["Events"], derived=own))
+        return parts
+
+    @property
+    def in_bins(self) -> "Shape | None":
+        """For a part with percentiles of the value: the same, from the values' bins."""
+        if not self.has_percentiles or self.derived[0].field != "value":
+            return None
+        return replace(self, derived=[replace(each, field=BIN) for each in self.derived])
 
     def column(self, aggregate: Aggregate) -> str:
         return aggregate.kind if aggregate.is_stored else f"Derived{self.derived.index(aggregate)}"

@@ -1,7 +1,7 @@
 """How a store describes the tables that can answer a query in one of its snapshots."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 from timebuckets.core.clock import DAY, HOUR
@@ -10,13 +10,14 @@ from timebuckets.core.query.predicates import NAMES, tag_of
 from timebuckets.sql import expiry
 from timebuckets.sql.query.dialect import Dialect
 from timebuckets.sql.query.numbering import Timeline, whole
-from timebuckets.sql.query.shape import Shape
+from timebuckets.sql.query.shape import BIN, Shape
 from timebuckets.sql.query.statement import Steps
 from timebuckets.sql.tiers import SLOT_ORIGIN, Span, Tier
 
 T = TypeVar("T")
 
 ALL_TAGS = "tags"  # the field that has all of an event's tags, as JSON
+_LENGTH_OF_BINS = "length(Bins)"
 
 
 class Piece(NamedTuple):
@@ -39,6 +40,8 @@ class Scan:
     column_of: Callable[[str], str]  # the SQL of a field
     time: str | None = None  # the SQL of an event's time; rows of totals have none
     group_by: Sequence[str] = ()  # columns in whose order the events come, and can be totalled
+    is_packed: bool = False  # each row has lists of Bins and of their Counts
+    size: str = _LENGTH_OF_BINS  # the SQL of the length of those
 
 
 class Source(Protocol):
@@ -66,6 +69,7 @@ class Summaries:
     tiers: Sequence[Summary]  # the best first
     pending: Source | None = None  # what they do not hold yet
     overall: Source | None = None  # the first and last times of each series
+    until: int = ALL_TIME[1]  # they hold no event from this time on
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,7 +149,7 @@ class TotalsTable:
     has_times: bool = True  # FirstTime and LastTime
 
     def serves(self, shape: Shape) -> bool:
-        """A tag's summaries lack the expired events, and so serve only queries on that tag."""
+        """A tag's summaries may lack expired events, and so serve only queries on that tag."""
         if shape.needs_each_event or (shape.needs_times and not self.has_times):
             return False
         return self.fields - NAMES <= set(shape.fields) <= self.fields
@@ -169,15 +173,55 @@ class TotalsTable:
 
 
 @dataclass(frozen=True, slots=True)
+class BinsTable(TotalsTable):
+    """The bins of the values of each series and slot, packed."""
+
+    has_hour_column: bool = False
+    size: str = _LENGTH_OF_BINS  # a column of its own is quicker to read
+
+    def serves(self, shape: Shape) -> bool:
+        return BIN in shape.fields and set(shape.fields) <= self.fields | {BIN}
+
+    def scans(self, piece: Piece, shape: Shape) -> Iterator[Scan]:
+        for scan in TotalsTable.scans(self, piece, shape):
+            yield replace(scan, is_packed=True, size=self.size)
+
+
+@dataclass(frozen=True, slots=True)
 class ExpiredTable(TotalsTable):
     """A row counts if all of its events lie in the piece."""
 
     tier: Tier = expiry.EXPIRED
     has_hour_column: bool = False
     until: int = ALL_TIME[1]
+    tags_table: str = expiry.EXPIRED_TAGS.table
 
     def rows(self, piece: Piece) -> str:
         return expiry.rows_within(piece.start, piece.end, self.dialect.total_time)
+
+    def serves(self, shape: Shape) -> bool:
+        """Whether it has what the shape needs, unless that was not kept for some events."""
+        details = set(shape.fields) - NAMES
+        if BIN in details:
+            return details == {BIN}
+        return len(details) <= 1 and not shape.needs_each_event
+
+    def of_tag(self, tag: str) -> str:
+        """The condition for a tag's rows in `tags_table`."""
+        return f"Tag = {self.dialect.parameter(tag)}"
+
+    def scans(self, piece: Piece, shape: Shape) -> Iterator[Scan]:
+        def column_of(field: str) -> str:
+            if tag_of(field):
+                return self.dialect.sql("stored_tag", text="TagValue")
+            return field.title()
+
+        for scan in TotalsTable.scans(self, piece, shape):
+            if tag := next(filter(None, map(tag_of, shape.fields)), None):
+                where = f"{scan.condition} AND {self.of_tag(tag)}"
+                yield replace(scan, table=self.tags_table, condition=where, column_of=column_of)
+            else:
+                yield replace(scan, is_packed=BIN in shape.fields)
 
 
 @dataclass(frozen=True, slots=True)

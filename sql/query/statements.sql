@@ -36,6 +36,33 @@ FROM ({rows}) AS Bins
 -- A real value from the bin that holds the nearest rank.
 MIN(CASE WHEN Reached = {rank} THEN Part.Largest WHEN Reached > {rank} THEN Part.Smallest END)
 
+-- name: bin
+-- A stored format: 0 for 0, and otherwise one number for each bin of less than 1%, rising with
+-- the value. The least positive float is in bin 4,811.
+CASE WHEN {value} = 0 THEN 0
+     ELSE CAST(SIGN({value}) * (FLOOR({ln}(ABS(NULLIF({value}, 0))) * 101) + 80000) AS integer) END
+
+-- name: counted_bins
+SELECT Counted.*,
+       SUM(Events) OVER (PARTITION BY {keys} ORDER BY Bin ROWS UNBOUNDED PRECEDING) AS Reached,
+       CAST(SUM(Events) OVER (PARTITION BY {keys}) AS bigint) AS AllValued
+FROM ({rows}) AS Counted WHERE Bin IS NOT NULL
+
+-- name: bin_of_rank
+MIN(CASE WHEN Reached >= {rank} THEN CAST(Part.Bin AS double precision) END)
+
+-- name: lacking_tag
+-- The quarter hours in which a tag's totals do not have all the expired events.
+SELECT MIN(Quarter.Earliest) AS FirstTime, MAX(Quarter.Latest) AS LastTime
+FROM (
+    SELECT MIN(Part.FirstTime) AS Earliest, MAX(Part.LastTime) AS Latest, 0 AS Everything
+    FROM (
+        SELECT Slot, Events AS Lacking, FirstTime, LastTime FROM {table} WHERE {condition}
+        UNION ALL
+        SELECT Slot, -Events AS Lacking, FirstTime, LastTime FROM {tags} WHERE {condition} AND {tag}
+    ) AS Part GROUP BY Slot HAVING SUM(Part.Lacking) <> 0
+) AS Quarter GROUP BY Everything
+
 -- name: spread
 SELECT {bucket} AS Bucket, {columns}
 FROM ({rows}) AS Part CROSS JOIN {steps}
@@ -106,6 +133,9 @@ CAST(1 AS bigint)
 CAST(SUM({counts}) AS bigint)
 
 -- name: label
+{text}
+
+-- name: stored_tag
 {text}
 
 -- name: shown_label

@@ -8,7 +8,6 @@ import pytest
 from support.backend import ask, hits, send, totals
 from support.embedded import sql
 from support.queries import assert_agrees, random_event, random_query
-from timebuckets.core.clock import to_micros
 from timebuckets.sql.duckdb import catalog, ordering, summaries, tag_summaries
 
 MOMENT = datetime(2024, 4, 6, 15, tzinfo=UTC)
@@ -97,17 +96,6 @@ async def test_tags_with_few_values_are_chosen_and_given_up(open_backend, databa
         sql(database, "FROM duckdb_tables() WHERE table_name LIKE 'DaySummary\\_%' ESCAPE '\\'")
         == []
     )
-
-
-async def test_expiry_frees_a_tags_summaries(open_backend, database):
-    backend = await open_backend(summary_tags="status")
-    await send(backend, hits("2024-01-01T10:00Z", "2024-03-01T10:00Z", tags={"status": "200"}))
-    await backend.catch_up()
-    while await backend.store.expire(to_micros(datetime(2024, 2, 1))):
-        assert not (await backend.check(repair=False)).mismatches
-    assert await totals(backend, "tag.status", start="2024-02-01") == {"200": 1}
-    await backend.close()
-    assert sql(database, "SELECT sum(Events) FROM HourSummary_1") == [(1,)]
 
 
 @pytest.mark.parametrize("late_share", [0, 0.2, 1])
