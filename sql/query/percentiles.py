@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from timebuckets.core.clock import Integers
-from timebuckets.core.query.measures import Aggregate
+from timebuckets.core.query.measures import Aggregate, Total
 from timebuckets.core.query.model import Labels
 from timebuckets.sql.query import extents, packed
 from timebuckets.sql.query.cells import Columns
@@ -24,7 +24,7 @@ from timebuckets.sql.tiers import Span
 
 FEW_EVENTS = 100_000  # so many are quick to read one by one, which gives real values
 MOST_BINS_AT_ONCE = 6_000_000  # each takes 20 bytes of memory
-TOTALS_NEEDED = ("Valued", "Smallest", "Largest")
+TOTALS_NEEDED: tuple[Total, ...] = ("Valued", "Smallest", "Largest")
 
 _BINS_PER_E, _BIN_OF_ONE = 101, 80_000  # as in the statement `bin`
 _KEYS = {"Bucket": pa.int64(), "Series": pa.int64()}
