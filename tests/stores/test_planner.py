@@ -96,6 +96,16 @@ def test_summaries_answer_the_stats_and_conditions_whose_fields_they_hold(name, 
     assert tables_read(shape, sources_with(MAIN, BY_STATUS)) == [table]
 
 
+def test_a_ragged_end_after_the_last_summarized_event_needs_no_finer_source():
+    end = MARCH + 3 * DAY + 80 * MINUTE
+    for until, expected in [
+        (end, ["DaySummary"]),
+        (end + 1, ["DaySummary", "hosts", "QuarterHourSummary", "events"]),
+    ]:
+        sources = sources_with(Summaries(MAIN.tiers, until=until))
+        assert tables_read(shape_of("1d", end=end), sources) == expected
+
+
 def test_a_tags_summaries_serve_no_other_query():
     assert tables_read(shape_of("1d"), sources_with(Summaries([]), BY_STATUS)) == ["events"]
 

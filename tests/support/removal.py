@@ -25,6 +25,6 @@ def on_quarter_hours(zone, moment, chance):
             query[end] = time.replace(
                 minute=time.minute // 15 * 15, second=0, microsecond=0
             ).isoformat()
-        needs_detail = query["every"] in ("45s", "1m", "7m", "10m") or query["stat"][0] == "p"
+        needs_detail = query["every"] in ("45s", "1m", "7m", "10m")
         if query["from"] < query["to"] and not (needs_detail or "tag." in str(query)):
             return query

@@ -35,7 +35,7 @@ def stop_part_way(share):
 
 
 async def test_there_and_back_with_an_interruption(open_backend):
-    chance, first = random.Random(8), await open_backend(db="first.duckdb")
+    chance, first = random.Random(8), await open_backend(db="first.duckdb", summary_tags="status")
     events = [random_event(MOMENT, chance) for _ in range(300)]
     await send(first, events)
     await expire(first, MOMENT)
@@ -56,6 +56,10 @@ async def test_there_and_back_with_an_interruption(open_backend):
             await assert_agrees(target, events, on_quarter_hours("Europe/Berlin", MOMENT, chance))
             recent = {"from": MOMENT.isoformat(), "to": "2024-10-28T00:00+00:00"}
             await assert_agrees(target, events, random_query("UTC", MOMENT, chance) | recent)
+        old = {"from": "2023-01-01T00:00Z", "to": "2024-11-01T00:00Z", "every": "1mo", "tz": "UTC"}
+        old |= {"week_start": "monday", "by": "host", "stat": ["p95", "share(tag.status>=500)"]}
+        await assert_agrees(target, events, old)
+        await assert_agrees(target, events, old | {"by": "tag.status", "stat": "max"})
         assert not (await target.check(repair=False)).mismatches
         await target.database.migrate("shop", [ORDERS])
         assert await load(target.database, order.id) == order

@@ -64,10 +64,10 @@ async def test_expired_detail_is_refused_and_never_zero(backend):
     await expire(backend, NEXT_DAY)
     for query, words in [
         ({"every": "1m"}, "multiple of 15m"),
-        ({"every": "1h", "by": "tag.status"}, "no tags"),
-        ({"every": "1h", "tag.status": "200"}, "no tags"),
-        ({"every": "1h", "stat": "p95"}, "no percentiles"),
-        ({"every": "1h", "stat": "share(tag.status=200)"}, "no tags"),
+        ({"every": "1h", "by": "tag.status"}, "leave out the tags"),
+        ({"every": "1h", "tag.status": "200"}, "leave out the tags"),
+        ({"every": "1h", "stat": "p95", "where": "value>0"}, "no single values"),
+        ({"every": "1h", "stat": "share(tag.status=200)"}, "leave out the tags"),
         ({"every": "1h", "where": "value>0"}, "no single values"),
     ]:
         with pytest.raises(InvalidInputError, match=f"before 2020-01-01T10:15.*{words}") as refusal:

@@ -1,0 +1,143 @@
+"""The embedded store's recent tiers, its tiers of bins, and what it keeps of expired tags."""
+
+import random
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from support.backend import ask, by_host, hits, pairs, send, totals
+from support.embedded import sql
+from support.queries import assert_agrees, random_event
+from support.removal import expire, on_quarter_hours
+from timebuckets import InvalidInputError
+from timebuckets.core import clock
+from timebuckets.sql.duckdb import recent
+
+NOW = datetime(2024, 4, 6, 15, 20, tzinfo=UTC)
+RECENT_TABLES = ["MinuteSummary", "SecondSummary", "MinuteSummary_1", "SecondSummary_1"]
+ERROR_RATE = "share(tag.status>=500)"
+
+pytestmark = pytest.mark.usefixtures("bins_for_few_events")
+
+
+@pytest.fixture
+def set_clock(monkeypatch):
+    return lambda moment: monkeypatch.setattr(clock, "now", lambda: clock.to_micros(moment))
+
+
+def recent_counts(database):
+    counts = [f"(SELECT sum(Events) FROM {table})" for table in RECENT_TABLES]
+    counts += [f"(SELECT sum(list_sum(Counts)) FROM {e}Bins)" for e in ("Minute", "QuarterMinute")]
+    return sql(database, f"SELECT {', '.join(counts)}")[0]
+
+
+async def test_recent_tiers_are_filled_in_steps_and_follow_the_clock(
+    open_backend, database, set_clock, monkeypatch
+):
+    monkeypatch.setattr(recent, "ROWS_PER_STEP", 120)
+    times = [NOW - timedelta(hours=n) for n in range(240)]
+    span = {"start": times[-1].isoformat(), "end": "2024-04-07", "every": "1m", "fill": "none"}
+    for later, minutes, seconds in [(999, None, None), (0, 193, 7), (3, 190, 4)]:
+        set_clock(NOW + timedelta(hours=later))
+        backend = await open_backend(summary_tags="status")
+        if later == 999:
+            await send(backend, hits(*times, value=1))
+        has_more = True
+        while has_more:
+            has_more = await backend.store.maintain()
+            assert by_host(await ask(backend, **span)) == {"a": [1] * len(times)}
+        assert not (await backend.check(repair=False)).mismatches
+        await backend.close()
+        assert recent_counts(database) == (minutes, seconds) * 3
+
+
+@pytest.mark.parametrize(
+    ("damage", "table", "query"),
+    [
+        ("UPDATE SecondSummary SET Events = 5", "SecondSummary", {"every": "5s"}),
+        ("UPDATE MinuteSummary_1 SET Events = 5", "MinuteSummary_1", {"tag.status": "200"}),
+        ("UPDATE MinuteBins SET Counts = [1, 9, 1]", "MinuteBins", {"stat": "p90"}),
+        ("UPDATE HostDayBins SET Bins = [1, 2, 3]", "HostDayBins", {"stat": "p90", "every": "1d"}),
+    ],
+)
+async def test_queries_read_the_new_tiers_and_repair_mends_them(
+    open_backend, database, set_clock, damage, table, query
+):
+    async def answer(backend):
+        start = "2024-04-06" if query.get("every") == "1d" else "2024-04-06T15:00Z"
+        span = {"start": start, "end": "2024-04-06T15:30Z", "every": "1m", "fill": "none"}
+        return by_host(await ask(backend, **span | query))
+
+    set_clock(NOW)
+    backend = await open_backend(summary_tags="status")
+    await send(backend, [e for n in (1, 20, 30) for e in hits(NOW, value=n, tags={"status": 200})])
+    await backend.catch_up()
+    right = {"a": [30 if "stat" in query else 3]}
+    assert await answer(backend) == right
+    await backend.close()
+    sql(database, damage)
+    backend = await open_backend(summary_tags="status")
+    assert await answer(backend) != right
+    report = await backend.check(repair=True)
+    assert ([each.summary for each in report.mismatches], report.repaired) == ([table], True)
+    assert await answer(backend) == right
+
+
+async def test_a_few_late_values_do_not_have_a_long_row_rewritten(backend, database):
+    await send(backend, [e for n in range(1, 21) for e in hits(NOW, value=n)])
+    sizes = []
+    for value in range(21, 27):
+        await backend.catch_up()
+        with backend.store._engine.cursor() as cursor:
+            sizes.append(
+                cursor.sql("SELECT list(Size ORDER BY Size) FROM DayBins").fetchall()[0][0]
+            )
+        await send(backend, hits(NOW, value=value))
+    assert sizes == [[20], [1, 20], [1, 1, 20], [1, 1, 1, 20], [1, 1, 1, 1, 20], [25]]
+
+
+async def test_old_error_rates_outlast_expiry_repair_and_the_tags_summaries(open_backend, database):
+    chance = random.Random(2)
+    events = [random_event(NOW, chance) for _ in range(400)]
+    uses = [{"stat": ERROR_RATE}, {"by": "tag.status"}, {"stat": [ERROR_RATE, "p95"]}]
+    uses += [{"stat": "mean", "where": ["tag.status!=200"]}]
+
+    async def compare(backend):
+        for use in uses:
+            await assert_agrees(
+                backend, events, on_quarter_hours("Asia/Kolkata", NOW, chance) | use
+            )
+        assert not (await backend.check(repair=False)).mismatches
+        await backend.close()
+
+    backend = await open_backend(summary_tags="status")
+    await send(backend, events)
+    await expire(backend, NOW)
+    await backend.delete(pairs({"host": "a"}), dry_run=False)
+    events = [each for each in events if each["host"] != "a"]
+    await compare(backend)
+    assert sql(database, "FROM ExpiredTagSummary WHERE Host = 'a'") == []
+    sql(database, "DELETE FROM DaySummary_1; DELETE FROM HourBins")
+    for tags in ("status", "none", "path,status"):
+        backend = await open_backend(summary_tags=tags)
+        await backend.check(repair=True)
+        await backend.catch_up()
+        await compare(backend)
+
+
+async def test_a_tag_that_was_not_summarized_at_expiry_is_refused(open_backend):
+    tags = {"status": "500", "path": "/"}
+    for day, summarized in ((1, "none"), (2, "status,path")):
+        backend = await open_backend(summary_tags=summarized)
+        await send(backend, hits(f"2020-01-0{day}T10:07Z", value=1, tags=tags))
+        await expire(backend, NOW)
+        await backend.close()
+    backend, second_day = await open_backend(), {"start": "2020-01-02", "end": "2020-01-03"}
+    assert await totals(backend, "tag.status", **second_day) == {"500": 1}
+    for query, since in [
+        ({"start": "2020-01-01"}, "2020-01-01T10:15"),
+        ({"tag.path": "/"}, "2020-01-02T10:15"),
+        ({"stat": "p50"}, "2020-01-02T10:15"),
+    ]:
+        with pytest.raises(InvalidInputError, match=f"before {since}.*leave out the tags"):
+            await totals(backend, "tag.status", **second_day | query)
