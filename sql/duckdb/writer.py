@@ -21,6 +21,7 @@ from timebuckets.sql.duckdb.session import (
     transaction,
 )
 from timebuckets.sql.duckdb.summaries import ROWS_PER_STEP
+from timebuckets.sql.duckdb.tag_sets import with_tag_sets
 from timebuckets.sql.store import IdempotencyRecord, commit_unknown
 
 _MOST_WAITING = 3 * ROW_GROUP
@@ -160,7 +161,7 @@ def _insert(cursor: Cursor, number: int, events: pa.Table, *, sorts: bool = Fals
     if not events:
         return
     # DuckDB gives each chunk a thread.
-    groups = pa.Table.from_batches(events.combine_chunks().to_batches(ROW_GROUP))
+    groups = pa.Table.from_batches(with_tag_sets(events.combine_chunks().to_batches(ROW_GROUP)))
     ending = STATEMENTS["on_one_thread"] if len(events) < ROW_GROUP else ""
     ending += "\nORDER BY time" if sorts else ""
     statement = STATEMENTS["insert_events"].format(batch=number, ending=ending)
