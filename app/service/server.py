@@ -38,6 +38,15 @@ _SHUTDOWN_SECONDS = 10
 _LOCK_WAIT_SECONDS = 10
 # A commit or a query asks for the interpreter dozens of times, and would wait 5 ms for each.
 _SWITCH_SECONDS = 0.0005
+_REUSED_BYTES = 8 * 2**20
+
+
+def _reuse_freed_memory() -> None:
+    """glibc keeps freed blocks up to the size of the largest so far; see mallopt(3).
+
+    Without this, the system takes back each commit's scratch memory, and clears it for the next.
+    """
+    bytes(_REUSED_BYTES)
 
 
 def _stop_on_signals() -> asyncio.Event:
@@ -149,6 +158,7 @@ async def serve(
             service_file.write(own, service_file.ServiceAddress(url, token, certificate))
             cleanup.callback(service_file.remove, own)
         sys.setswitchinterval(_SWITCH_SECONDS)
+        _reuse_freed_memory()
         gc.freeze()  # or each full collection would walk every loaded module, stalling requests
         announce(f"Timebuckets is serving {shown(database)} at {url}")
         if syslog:
