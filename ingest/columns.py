@@ -256,6 +256,8 @@ def tags_of_columns(columns: dict[str, ColumnValues]) -> pa.Array | None:
     ends = np.frombuffer(offsets, np.int32)[: len(values) + 1]
     if np.diff(ends).max() > LONGEST_TAG_VALUE or b"\0" in content.to_pybytes()[: ends[-1]]:
         return None
+    if not values.null_count:
+        return _tags_on_every_row(list(columns), values)
     is_given = values.is_valid().to_numpy(zero_copy_only=False).reshape(len(arrays), -1).T
     rows, tags = is_given.nonzero()
     sizes = is_given.sum(axis=1)
@@ -264,6 +266,19 @@ def tags_of_columns(columns: dict[str, ColumnValues]) -> pa.Array | None:
         pa.array(list(columns)).take(tags),
         values.take(tags * len(sizes) + rows),
         mask=pa.array(sizes == 0),
+    )
+
+
+def _tags_on_every_row(names: list[str], values: pa.Array) -> pa.Array:
+    """`values` has one tag's after another's."""
+    rows, spelled = len(values) // len(names), [name.encode() for name in names]
+    bounds = np.zeros(len(values) + 1, np.int32)
+    np.cumsum(np.tile(np.array(list(map(len, spelled)), np.int32), rows), out=bounds[1:])
+    keys = pa.py_buffer(b"".join(spelled) * rows)
+    return pa.MapArray.from_arrays(
+        np.arange(0, len(values) + 1, len(names), np.int32),
+        pa.StringArray.from_buffers(len(values), pa.py_buffer(bounds), keys),
+        values.take(np.arange(len(values), dtype=np.int32).reshape(-1, rows).T.ravel()),
     )
 
 

@@ -2,17 +2,29 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
+
 from timebuckets.core.errors import quote
+from timebuckets.ingest.formats import plain_lines
+from timebuckets.ingest.formats.cutting import count_lines
 from timebuckets.ingest.formats.timestamps import Timestamps
 from timebuckets.ingest.formats.wire import Record, WireFormat, add_tags, blocks_of
 from timebuckets.ingest.mapping import Mapping
 from timebuckets.ingest.numbers import PLAIN_NUMBER
-from timebuckets.ingest.records import LONGEST_RECORD, Block, record_too_long
+from timebuckets.ingest.records import (
+    BLOCK_BYTES,
+    FEWEST_FOR_COLUMNS,
+    LONGEST_RECORD,
+    Block,
+    record_too_long,
+)
 
 _OPEN_STRING = r'="(?:[^"\\]++|\\.)*+'
 _STRINGS = re.compile(f'{_OPEN_STRING}"', re.DOTALL)
@@ -61,13 +73,26 @@ class LineProtocol(WireFormat):
     has_precision: bool = field(default=True, repr=False)
 
     def read(self, body: bytes, mapping: Mapping, arrival: int) -> Iterator[Block]:
+        times = self.begin(mapping, arrival)
+        body, start, line = body.removeprefix(codecs.BOM_UTF8), 0, 1
+        while start < len(body):
+            end = body.find(b"\n", start + BLOCK_BYTES) + 1 or len(body)
+            text = body[start:end]
+            if not (found := read_plain([text], [times], self.value_field, line)):
+                break
+            yield found[0]
+            start, line = end, line + count_lines(text)
+        yield from blocks_of(self._records(body[start:], times, line))
+
+    def begin(self, mapping: Mapping, arrival: int) -> Timestamps:
+        """Starts a reading of the body."""
         max_future = mapping.limits.max_future
         self.timestamps = Timestamps(self.nanoseconds, self.has_precision, arrival, max_future)
-        return blocks_of(self._records(body.removeprefix(codecs.BOM_UTF8), self.timestamps))
+        return self.timestamps
 
-    def _records(self, body: bytes, times: Timestamps) -> Iterator[Record]:
+    def _records(self, body: bytes, times: Timestamps, first_line: int) -> Iterator[Record]:
         read_head = lru_cache(maxsize=1024)(_read_head)
-        for line, point in _points(body):
+        for line, point in _points(body, first_line):
             try:
                 head_text, field_texts, strings, timestamp = _split(point)
                 head = read_head(head_text)
@@ -105,9 +130,33 @@ class LineProtocol(WireFormat):
         return True, float(numbers.popitem()[1]) if numbers else None
 
 
-def _points(body: bytes) -> Iterator[tuple[int, bytes]]:
-    """Each point, with the line on which it starts."""
-    line, start, end = 1, 0, 0
+def read_plain(
+    bodies: Sequence[bytes], times: Sequence[Timestamps], value_field: str, first_line: int = 1
+) -> tuple[Block, list[int]] | None:
+    """One block for several bodies' events, and where in it each one's end, if all are plain."""
+    if not all(len(body) <= LONGEST_RECORD and plain_lines.may_be_plain(body) for body in bodies):
+        return None
+    texts = list(map(plain_lines.as_whole_lines, bodies))
+    seams = list(accumulate(map(count_lines, texts)))
+    points = seams[-1] >= FEWEST_FOR_COLUMNS and plain_lines.read(b"".join(texts), value_field)
+    if not points:
+        return None
+    columns, timestamps, lines = points
+    ends, instants = lines.searchsorted(seams).tolist(), []
+    for own, (start, end) in zip(times, pairwise([0, *ends]), strict=True):
+        if timestamps is None:
+            instants.append(np.full(end - start, own.missing()))
+        elif (allowed := own.read_all(timestamps[start:end])) is not None:
+            instants.append(allowed)
+        else:
+            return None
+    columns["time"] = pa.array(np.concatenate(instants))
+    return Block(len(lines), columns, lambda position: first_line + int(lines[position])), ends
+
+
+def _points(body: bytes, line: int) -> Iterator[tuple[int, bytes]]:
+    """Each point, with the line on which it starts. The body starts on `line`."""
+    start, end = 0, 0
     while (match := _LINE.match(body, end)) and (point := match[1]):
         line += body.count(b"\n", start, match.start(1))
         start, end = match.span(1)

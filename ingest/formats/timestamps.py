@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from timebuckets.core.clock import DAY, SECOND
 from timebuckets.core.errors import setting_hint
 from timebuckets.core.events import EARLIEST_TIME
@@ -51,6 +53,15 @@ class Timestamps:
         if nanoseconds % _MILLISECOND:
             self.has_fine_digits = True
         return nanoseconds // 1000
+
+    def read_all(self, numbers: np.ndarray) -> np.ndarray | None:
+        """The times in microseconds, if all are allowed and later than 1970."""
+        first, last = (int(end) * self.unit // 1000 for end in (numbers.min(), numbers.max()))
+        if first < _AROUND_1970.stop or not self._is_allowed(last) or last >= 2**63:
+            return None
+        if self.unit < _MILLISECOND and (numbers % (_MILLISECOND // self.unit)).any():
+            self.has_fine_digits = True
+        return numbers // 1000 if self.unit == 1 else numbers * (self.unit // 1000)
 
     def _is_allowed(self, time: int) -> bool:
         return EARLIEST_TIME <= time <= self.arrival + self.max_future * SECOND

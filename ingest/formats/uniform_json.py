@@ -3,7 +3,6 @@
 The first record shows what stands between the values. If the same stands between those of all
 the others, the values are cut out as columns, with no Python object made for any record.
 Anything else gives None, and goes to the general decoder, which defines the meaning.
-With 32 connections that send 1,000 events a request, this about halves the service's CPU time.
 """
 
 import re
@@ -18,10 +17,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from timebuckets.core.events import TAG_NAME
+from timebuckets.ingest.formats.cutting import DIGITS, cut, is_made_of, joined
 from timebuckets.ingest.records import Block, ColumnValues
 
 _FEWEST_BYTES = 32 * 1024  # in fewer, the general decoder is as quick
 _LONGEST_FIRST = 4096
+_LONGEST_PLAIN_NUMBER = 19
 _SPACE = b" \t\r\n"
 _SCALAR = rb'\s*"[\w.-]+"\s*:\s*(?:"[^"]*"|[-+.\w]+)\s*'
 _MEMBER = rb'(?:%s|\s*"tags"\s*:\s*\{%s(?:,%s)*+\}\s*)' % (_SCALAR, _SCALAR, _SCALAR)
@@ -42,14 +43,13 @@ class _Field(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """A field's start and end each lie so many bytes from one of the record's quotes."""
+    """Each joint has one mark: a comma, or the line break between two records of NDJSON."""
 
     fields: list[_Field]
-    anchors: list[int]
-    distances: list[int]
     separator: bytes
     head: bytes  # what precedes the first value
     joints: list[bytes]  # what follows each, up to the next
+    marks: list[int]  # how far into each joint its mark lies
 
 
 class Records(NamedTuple):
@@ -75,16 +75,18 @@ def find_records(body: bytes) -> Records | None:
 
 def read(texts: Sequence[bytes], shape: Shape) -> tuple[Block, list[int]] | None:
     """One block for the records of several bodies, and where in it each one's end."""
-    joined = shape.separator.join([*texts, shape.head])
+    text = shape.separator.join([*texts, shape.head])
     try:
-        columns, starts = _cut(joined, shape)
+        bounds = _find_values(text, shape)
+        starts = np.append(bounds[0][0], len(text)) - len(shape.head)
         block = Block(len(starts) - 1, {}, lambda _: None)
-        for field, column in zip(shape.fields, columns, strict=True):
+        for field, (begins, ends) in zip(shape.fields, bounds, strict=True):
+            column = cut(text, begins, ends)
             named = block.tag_columns if field.is_tag else block.columns
             named[field.name] = column if field.is_quoted else _unquoted(field, column)
     except (ValueError, OverflowError, msgspec.DecodeError):
         return None
-    seams = np.cumsum([len(text) + len(shape.separator) for text in texts])
+    seams = np.cumsum([len(each) + len(shape.separator) for each in texts])
     ends = starts.searchsorted(seams)
     # No record may begin in one body and end in the next.
     return (block, ends.tolist()) if (starts[ends] == seams).all() else None
@@ -114,12 +116,8 @@ def _shape_of(record: bytes, separator: bytes) -> Shape | None:
     if has_odd_spaces or not (is_distinct and all(map(_is_ours, fields))):
         return None
     joints[-1] += separator + head
-    anchors, distances, before, quotes = [], [], head, head.count(b'"')
-    for after in joints:
-        anchors += [quotes - 1, quotes]
-        distances += [len(before) - before.rindex(b'"'), -after.index(b'"')]
-        before, quotes = after, quotes + after.count(b'"')
-    return Shape(fields, anchors, distances, separator, head, joints)
+    marks = [joint.index(b"," if b"," in joint else b"\n") for joint in joints]
+    return Shape(fields, separator, head, joints, marks)
 
 
 def _is_ours(field: _Field) -> bool:
@@ -128,48 +126,70 @@ def _is_ours(field: _Field) -> bool:
     return field.name in (("event", "host", "time") if field.is_quoted else ("time", "value"))
 
 
-def _cut(text: bytes, shape: Shape) -> tuple[list[pa.Array], np.ndarray]:
-    """Each field's texts, and where the records start. `text` ends with the head of one more."""
-    octets, width = np.frombuffer(text, np.uint8), len(shape.fields)
-    skeleton = b"".join(shape.joints)
-    quotes, stride = np.flatnonzero(octets == ord('"')), skeleton.count(b'"')
-    size, extra = divmod(len(quotes) - shape.head.count(b'"'), stride)
-    # JSON allows control characters between its values, and never in them.
-    controls = sum(skeleton.count(mark) * size + shape.head.count(mark) for mark in b"\t\r\n")
-    if extra or np.count_nonzero(octets < ord(" ")) != controls:
-        raise ValueError
+def _find_values(text: bytes, shape: Shape) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Where each field's values start and end. `text` ends with the head of one more record."""
     if not text.isascii():
         text.decode()  # raises unless it is UTF-8
-    bounds = np.empty(2 * width * size + 1, np.int32)
-    for position, (anchor, distance) in enumerate(zip(shape.anchors, shape.distances, strict=True)):
-        bounds[position : -1 : 2 * width] = quotes[anchor::stride][:size] + distance
-    bounds[-1] = len(text)
-    lengths = bounds[1:] - bounds[:-1]
-    joint_lengths = np.array([len(joint) for joint in shape.joints], np.int32).tobytes()
-    is_spaced_alike = lengths[1::2].tobytes() == joint_lengths * size
-    if not (is_spaced_alike and bounds[0] == len(shape.head) and lengths.min() >= 0):
+    marks = _find_marks(np.frombuffer(text, np.uint8), shape).reshape(-1, len(shape.fields))
+    ends = [marks[:, position] - mark for position, mark in enumerate(shape.marks)]
+    starts = [end + len(joint) for end, joint in zip(ends, shape.joints, strict=True)]
+    if not text.startswith(shape.head) or starts[-1][-1] != len(text):
         raise ValueError
-    # Values and joints alternate.
-    pieces = pa.StringArray.from_buffers(len(lengths), pa.py_buffer(bounds), pa.py_buffer(text))
-    if _joined(pieces.take(np.arange(1, len(lengths), 2))) != skeleton * size:
+    starts.insert(0, np.append(len(shape.head), starts.pop()[:-1]))
+    if any((start > end).any() for start, end in zip(starts, ends, strict=True)):
         raise ValueError
-    columns = [pieces.take(np.arange(2 * n, len(lengths), 2 * width)) for n in range(width)]
-    return columns, bounds[:: 2 * width] - len(shape.head)
+    for end, joint in zip(ends, shape.joints, strict=True):
+        from_each_byte = np.ndarray(len(text) - len(joint) + 1, f"V{len(joint)}", text, 0, 1)
+        if from_each_byte[end].tobytes() != joint * len(end):
+            raise ValueError
+    return list(zip(starts, ends, strict=True))
 
 
-def _joined(texts: pa.Array) -> bytes:
-    _, offsets, content = texts.buffers()
-    return bytes(memoryview(content)[: np.frombuffer(offsets, np.int32)[len(texts)]])
+def _find_marks(octets: np.ndarray, shape: Shape) -> np.ndarray:
+    """Raises ValueError unless there are just the quotes, controls and marks of some records."""
+    skeleton, is_quote = b"".join(shape.joints), octets == ord('"')
+    size, extra = divmod(np.count_nonzero(is_quote) - shape.head.count(b'"'), skeleton.count(b'"'))
+    # JSON allows control characters between its values, and never in them.
+    controls = sum(skeleton.count(mark) * size + shape.head.count(mark) for mark in b"\t\r\n")
+    if size < 1 or extra or np.count_nonzero(octets < ord(" ")) != controls:
+        raise ValueError
+    is_mark = octets == ord(",")
+    if b"," not in shape.separator:
+        is_mark |= octets == ord("\n")
+    marks = np.flatnonzero(is_mark)
+    if len(marks) > size * len(shape.joints):  # some texts have commas of their own
+        marks = marks[np.flatnonzero(is_quote).searchsorted(marks) % 2 == 0]
+    if len(marks) != size * len(shape.joints):
+        raise ValueError
+    return marks
 
 
 def _unquoted(field: _Field, texts: pa.Array) -> ColumnValues:
-    """Goes through the JSON decoder, since Arrow would read more than JSON allows."""
-    whole = pa.ListArray.from_arrays(pa.array([0, len(texts)], pa.int32()), texts)
-    listed = b"[%s]" % _joined(pc.binary_join(whole, ","))
+    """Arrow would read more than JSON allows, so it is given only the plainest numbers."""
     is_value = field.name == "value" and not field.is_tag
+    kind = pa.float64() if is_value else pa.int64()
+    column: ColumnValues
+    if is_made_of(texts, DIGITS + b"." if is_value else DIGITS) and _have_plain_ends(texts):
+        column = texts if field.is_tag else texts.cast(kind)
+        return column
+    whole = pa.ListArray.from_arrays(pa.array([0, len(texts)], pa.int32()), texts)
+    listed = b"[%s]" % joined(pc.binary_join(whole, ","))
     numbers = (_BARE_VALUES if is_value else _WHOLE_NUMBERS).decode(listed)
-    is_as_written = not field.is_tag or not listed.translate(None, b"[0123456789,]")
+    is_as_written = not field.is_tag or is_made_of(texts, DIGITS)
     if len(numbers) != len(texts) or not is_as_written:
         raise ValueError
-    column: ColumnValues = texts if field.is_tag else pa.array(numbers, "f8" if is_value else "i8")
+    column = texts if field.is_tag else pa.array(numbers, kind)
     return column
+
+
+def _have_plain_ends(numbers: pa.Array) -> bool:
+    """None is empty or long, has a point at an end, or begins with a needless zero."""
+    _, offsets, content = numbers.buffers()
+    bounds, octets = np.frombuffer(offsets, np.int32, len(numbers) + 1), np.frombuffer(content, "B")
+    starts, ends = bounds[:-1], bounds[1:]
+    lengths = ends - starts
+    if lengths.min() < 1 or lengths.max() > _LONGEST_PLAIN_NUMBER:
+        return False
+    first, second, last = (octets.take(at, mode="clip") for at in (starts, starts + 1, ends - 1))
+    is_padded = (first == ord("0")) & (lengths > 1) & (second != ord("."))
+    return not (is_padded | (first == ord(".")) | (last == ord("."))).any()

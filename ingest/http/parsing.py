@@ -4,8 +4,8 @@ import asyncio
 from collections import defaultdict, deque
 from collections.abc import Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import lru_cache
-from itertools import pairwise
 from typing import NamedTuple
 
 import msgspec
@@ -14,15 +14,14 @@ from timebuckets.core import clock
 from timebuckets.core.errors import InvalidInputError, Problem
 from timebuckets.core.events import Batch, SeriesKey
 from timebuckets.core.parameters import Parameters
-from timebuckets.ingest.formats import uniform_json
 from timebuckets.ingest.formats.json import lone_event
 from timebuckets.ingest.http.bodies import read_blocks, unpack
 from timebuckets.ingest.http.buffer import Reservation
 from timebuckets.ingest.http.delivery import INLINE_BYTES, Delivery, digest
 from timebuckets.ingest.http.options import IntakeOptions
 from timebuckets.ingest.http.series_limit import too_many_series
+from timebuckets.ingest.http.together import may_join_others, read_together
 from timebuckets.ingest.mapping import Mapping, RecordLimits, parse_mapping
-from timebuckets.ingest.records import FEWEST_FOR_COLUMNS
 from timebuckets.ingest.validation import Validator, read_settled
 from timebuckets.sql.store import IdempotencyRecord
 
@@ -74,6 +73,12 @@ def _resend_record(delivery: Delivery, answer: str, arrival: int) -> Idempotency
     return IdempotencyRecord(key, key, answer, arrival + _RESEND_WINDOW)
 
 
+def _bytes_held(delivery: Delivery, batch: Batch) -> int:
+    """An attempt's known series are stored however many others it has, so those count too."""
+    series = len(batch.series) if delivery.attempt else 0
+    return batch.size + _BYTES_PER_REQUEST + series * _BYTES_PER_SERIES
+
+
 def _refuse_if_mostly_bad(validator: Validator) -> None:
     if validator.rejected > max(_MOST_BAD_RECORDS, validator.records // 2):
         raise InvalidInputError(
@@ -104,7 +109,7 @@ class Parser:
             limit, thread = self._options.max_request_bytes, self._thread_for(delivery)
             unpacking = thread.submit(unpack, delivery.body, codec, limit, reservation)
             delivery.body = await asyncio.wrap_future(unpacking)
-        if len(delivery.body) > _ORDINARY_BYTES or not delivery.is_plain_json:
+        if len(delivery.body) > _ORDINARY_BYTES or not may_join_others(delivery):
             parsing = self._thread_for(delivery).submit(self.parse, delivery, reservation)
             return await asyncio.wrap_future(parsing)
         outcome: asyncio.Future[Parsed] = asyncio.get_running_loop().create_future()
@@ -134,11 +139,7 @@ class Parser:
     def _parse_group(self, group: Sequence[_Waiting]) -> list[Parsed | Exception]:
         results: list[Parsed | Exception] = []
         arrival = clock.now()
-        try:
-            bodies = [each.delivery.body for each in group]
-            ready = self._read_together(bodies, group[-1].known_series, arrival)
-        except Exception:  # the body that has the fault raises it again, alone
-            ready = {}
+        ready = self._read_together(group, arrival)
         for position, (delivery, reservation, _, _) in enumerate(group):
             try:
                 results.append(self._parse(delivery, reservation, arrival, ready.get(position)))
@@ -146,29 +147,15 @@ class Parser:
                 results.append(error)
         return results
 
-    def _read_together(
-        self, bodies: Sequence[bytes], known_series: Set[SeriesKey], arrival: int
-    ) -> dict[int, Batch]:
-        """By position, the events of bodies that are alike. Half of one's cost is fixed."""
-        alike = defaultdict[uniform_json.Shape, dict[int, bytes]](dict)
-        for position, body in enumerate(bodies if len(bodies) > 1 else ()):
-            if records := uniform_json.find_records(body):
-                alike[records.shape][position] = records.text
-        ready = {}
-        for shape, texts in alike.items():
-            found = uniform_json.read(list(texts.values()), shape)
-            if not found or found[0].size < FEWEST_FOR_COLUMNS:
-                continue
-            block, ends = found
-            whole = Validator(self._plain, arrival).check(block)
-            # A body's own series matter only if it may be refused for them.
-            are_known, [table] = whole.series <= known_series, whole.tables
-            for position, (start, end) in zip(texts, pairwise([0, *ends]), strict=True):
-                part, size = (
-                    table.slice(start, end - start),
-                    whole.size * (end - start) // block.size,
-                )
-                ready[position] = Batch([part], size=size) if are_known else Batch.from_table(part)
+    def _read_together(self, group: Sequence[_Waiting], arrival: int) -> dict[int, Batch]:
+        alike = defaultdict[tuple[tuple[str, str], ...], dict[int, Delivery]](dict)
+        for position, each in enumerate(group if len(group) > 1 else ()):
+            alike[each.delivery.parameters][position] = each.delivery
+        ready: dict[int, Batch] = {}
+        for parameters, deliveries in alike.items():
+            with suppress(Exception):  # the body that has the fault raises it again, alone
+                mapping = _mapping(parameters, self._options.records)
+                ready |= read_together(deliveries, mapping, group[-1].known_series, arrival)
         return ready
 
     def parse(self, delivery: Delivery, reservation: Reservation) -> Parsed:
@@ -184,8 +171,9 @@ class Parser:
         if batch is None:
             batch, answer, skipped = self._validate(delivery, arrival, reservation)
         else:
-            reservation.grow_to(batch.size + _BYTES_PER_REQUEST)
-            answer, skipped = f'{{"accepted":{len(batch)}}}', 0
+            reservation.grow_to(_bytes_held(delivery, batch))
+            none_rejected = ',"rejected":0,"errors":[]' if delivery.wire else ""
+            answer, skipped = f'{{"accepted":{len(batch)}{none_rejected}}}', 0
         if delivery.key is None:
             return Parsed(batch, answer, _resend_record(delivery, answer, arrival), skipped)
         expires = arrival + round(self._options.idempotency_seconds * clock.SECOND)
@@ -207,12 +195,10 @@ class Parser:
             for block in blocks:
                 batch.extend(validator.check(block))
                 _refuse_if_mostly_bad(validator)
-                size = batch.size + _BYTES_PER_REQUEST
-                if delivery.attempt:  # its known series are stored, however many others it has
-                    size += len(batch.series) * _BYTES_PER_SERIES
-                elif len(batch.series) > max(self._options.max_series, 100_000):
+                is_past_limit = len(batch.series) > max(self._options.max_series, 100_000)
+                if is_past_limit and not delivery.attempt:
                     raise too_many_series(self._options.max_series)
-                reservation.grow_to(size)
+                reservation.grow_to(_bytes_held(delivery, batch))
             return batch
 
         batch, validator = read_settled(read, mapping, arrival)

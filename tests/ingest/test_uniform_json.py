@@ -3,6 +3,8 @@
 import asyncio
 import json
 import random
+import re
+from itertools import product
 
 import pytest
 
@@ -17,7 +19,7 @@ from timebuckets.ingest.http.parsing import Parser
 
 FIELDS = {
     "host": [["fe1", "fe2", "é😀"], ["a", " b ", ""], ["x:y", "{", "}", ","]],
-    "value": [[1, 2.5, -0.0, 1e300, 10**25], [None, 3]],
+    "value": [[1, 2.5, -0.0, 1e300, 10**25], [None, 3], [0, 0.25, 10, 2**63 + 1025]],
     "tags": [
         [{"status": "200"}, {"status": ""}],
         [{"status": 200, "a.b": "x"}, {"status": 0, "a.b": "é"}],
@@ -94,3 +96,20 @@ async def test_no_record_is_made_of_two_bodies(backend):
     assert await send_together(backend, opened, closed) == ["invalid_body", 201]
     records = uniform_json.find_records(closed)
     assert uniform_json.read([b'{"event":"hit","host":"b', b'c"}'], records.shape) is None
+
+
+@pytest.mark.parametrize("member", ['"value":%s', '"time":%s', '"tags":{"n":%s}'])
+def test_only_what_json_calls_a_number_is_read_as_one(member):
+    for length in range(4):
+        for text in map("".join, product("01.", repeat=length)):
+            body = "".join(f'{{"event":"a",{member % each}}}\n' for each in ("1", text, "1"))
+            records = uniform_json.find_records(body.encode())
+            pattern = r"(0|1[01]*)(\.[01]+)?" if "value" in member else "0|1[01]*"
+            is_read = uniform_json.read([records.text], records.shape) is not None
+            assert is_read == bool(re.fullmatch(pattern, text)), text
+
+
+def test_commas_in_texts_do_not_end_them():
+    records = uniform_json.find_records(b'{"event":"a,b","host":","}\n' * 2)
+    block, _ = uniform_json.read([records.text], records.shape)
+    assert [each.to_pylist() for each in block.columns.values()] == [["a,b"] * 2, [","] * 2]
