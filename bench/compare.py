@@ -1,7 +1,9 @@
 """Timebuckets beside InfluxDB, VictoriaMetrics and PostgreSQL: uv run python bench/compare.py
 
 Needs Linux, wrk, and Debian's influxdb, victoria-metrics and postgresql. A wrong answer or a lost
-event ends the run; a missed target is only reported. The part `load` just fills --folder.
+event ends the run; a missed target is only reported. The targets are for 100 million events.
+The part `load` just fills --folder, or brings it up to this build. One of its stores ends at the
+last midnight in UTC, and so is loaded again on a later day.
 """
 
 import argparse
@@ -9,17 +11,31 @@ import signal
 from contextlib import nullcontext
 from pathlib import Path
 
-from comparison.datasets import Dataset
-from comparison.parts import graphs, growth, ingest, queries, start
+from comparison.datasets import MILLION, Datasets
+from comparison.parts import counts, floor, graphs, growth, ingest, latencies, load, start, stats
 from comparison.systems.lineup import SYSTEMS
 from comparison.systems.ours import Ours
 from comparison.table import print_head, print_row
 from comparison.workspace import Workspace, scratch_folder
 
-_BESIDE_PEERS = {"ingest": ingest.run, "queries": queries.run}
-_OURS_ALONE = {"growth": growth.run, "graphs": graphs.run, "start": start.run}
-_PARTS = _BESIDE_PEERS | _OURS_ALONE | {"load": queries.load}
-_SIZES = [Dataset.parse(size) for size in ("1M", "10M", "100M", "10M:10000")]
+_BESIDE_PEERS = {
+    "batches": ingest.batches,
+    "singles": ingest.singles,
+    "counts": counts.quiet,
+    "busy-counts": counts.busy,
+    "many-series": counts.many_series,
+    "stats": stats.run,
+}
+_OURS_ALONE = {
+    "floor": floor.run,
+    "latencies": latencies.run,
+    "graphs": graphs.quiet,
+    "busy-graphs": graphs.busy,
+    "live-graphs": graphs.live,
+    "growth": growth.run,
+    "start": start.run,
+}
+_PARTS = _BESIDE_PEERS | _OURS_ALONE | {"load": load.run}
 
 
 def _arguments() -> argparse.Namespace:
@@ -28,9 +44,9 @@ def _arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("parts", nargs="*", metavar="PART", help=f"any of {', '.join(_PARTS)}")
     add("--folder", type=Path, help="keeps loaded stores for later runs, as SYSTEM/SIZE")
-    add("--sizes", nargs="+", type=Dataset.parse, default=_SIZES, help="1M 10M 100M 10M:10000")
+    add("--millions", type=int, default=100, help="the events of the largest stores")
     add("--systems", nargs="+", choices=keys, default=keys)
-    add("--seconds", type=int, default=6, help="the length of an ingest run")
+    add("--seconds", type=int, default=6, help="of an ingest run, or a family of graphs")
     add("--rounds", type=int, default=3, help="the ingest runs of each system")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - _PARTS.keys():
@@ -50,8 +66,9 @@ def main() -> None:
     print("\nIn brackets is our ratio to that system: above 1, Timebuckets is the better.")
     with nullcontext(arguments.folder) if arguments.folder else scratch_folder() as folder:
         folder.mkdir(parents=True, exist_ok=True)
+        datasets = Datasets(arguments.millions * MILLION)
         workspace = Workspace(
-            folder.resolve(), systems, arguments.sizes, arguments.seconds, arguments.rounds
+            folder.resolve(), systems, datasets, arguments.seconds, arguments.rounds
         )
         for part in arguments.parts:
             _PARTS[part](workspace)

@@ -13,8 +13,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlencode
+from urllib.request import urlopen
 
 COMMAND = [sys.executable, "-m", "timebuckets"]
+_IDLE_LAG_SECONDS = 3  # an idle service looks for work every 2
 _WRK_SCRIPT = """
 wrk.method = "POST"
 wrk.headers["Content-Type"] = "application/x-ndjson"
@@ -22,8 +24,29 @@ wrk.body = io.open("body.ndjson"):read("*a")
 """
 
 
-def report(work: str, figure: str) -> None:
-    print(f"| {work} | {figure} |", flush=True)
+def report(work: str, figure: str, *targets: str) -> None:
+    print(f"| {' | '.join([work, figure, *targets])} |", flush=True)
+
+
+def at_most(measured: float, most: float, unit: str) -> str:
+    """A target and its verdict, for `report`."""
+    return f"at most {most:,} {unit}: {'met' if measured <= most else '**missed**'}"
+
+
+def at_least(measured: float, least: float, unit: str) -> str:
+    return f"at least {least:,} {unit}: {'met' if measured >= least else '**missed**'}"
+
+
+def metric(url: str, name: str) -> float:
+    with urlopen(f"{url}/metrics") as reply:
+        return float(re.findall(rf"^{re.escape(name)} (\S+)", reply.read().decode(), re.M)[0])
+
+
+def wait_for_summaries(url: str) -> None:
+    """Until the service has no background work, such as filling a tier that is new to its store."""
+    time.sleep(_IDLE_LAG_SECONDS)  # the lag begins at 0, however much work there is
+    while metric(url, "timebuckets_summary_lag_seconds") >= _IDLE_LAG_SECONDS:
+        time.sleep(0.5)
 
 
 def timed_command(*arguments: object) -> float:
@@ -46,9 +69,7 @@ class Service:
         return other
 
     def metric(self, name: str) -> float:
-        self._connection.request("GET", "/metrics")
-        text = self._connection.getresponse().read().decode()
-        return float(re.findall(rf"^{re.escape(name)} (\S+)", text, re.M)[0])
+        return metric(self.url, name)
 
     def get(self, query: dict[str, str], path: str = "/v1/buckets") -> bytes:
         self._connection.request("GET", f"{path}?{urlencode(query, doseq=True)}")

@@ -1,5 +1,6 @@
 """A question put to a store, its buckets, and whether two answers to it agree."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -15,10 +16,16 @@ from timebuckets.core.widths import ROUND_WIDTHS
 HOUR = 3600
 DAY = 24 * HOUR
 RAGGED_END = int(datetime(2024, 12, 30, 14, 37, 21, tzinfo=UTC).timestamp())  # on no edge
+LAST_MIDNIGHT = int(time.time()) // DAY * DAY
+ERROR_SHARE = "share(tag.status>=500)"
+REST = "rest"  # the label of the series that `top` merges
 _MOST_AUTO_BUCKETS = 1000
 _FINEST_ZONE_OFFSET = 900
+_FLOAT_ERROR = 1e-9
 
-Answer = dict[str, np.ndarray]  # for each host or status, a number for every bucket
+Answer = dict[
+    str, np.ndarray
+]  # for each series, by its labels with commas, a number for every bucket
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,8 @@ class Graph:
     by: str = "host"
     status: str | None = None
     every: int | None = None  # None is `every=auto`
+    top: int | None = None
+    rounds_rank: bool = False  # a percentile's, which the nearest rank rounds up
 
     def __str__(self) -> str:
         days, hours = self.length / DAY, self.length / HOUR
@@ -41,6 +50,11 @@ class Graph:
     @property
     def start(self) -> int:
         return self.end - self.length
+
+    @property
+    def percent(self) -> int | None:
+        """Of a percentile."""
+        return int(self.stat[1:]) if self.stat.startswith("p") else None
 
     @property
     def empty_value(self) -> float:
@@ -80,11 +94,15 @@ class Graph:
         filled[places] = np.array(values, float)
         return filled
 
-    def check(self, system: str, answer: Answer, expected: Answer) -> None:
-        tolerance = {"mean": 1e-9, "rate": 1e-9, "p95": 0.01}.get(self.stat, 0)
-        empty = np.full(len(self.starts), self.empty_value)
+    def check(
+        self, system: str, answer: Answer, expected: Answer, percentile_error: float, since: int = 0
+    ) -> None:
+        """Compares the buckets that start at `since` or later."""
+        tolerance = 0 if self.stat in ("count", "min", "max") else _FLOAT_ERROR
+        tolerance += percentile_error if self.percent else 0
+        empty, compared = np.full(len(self.starts), self.empty_value), self.starts >= since
         for label in answer.keys() | expected.keys():
-            given, wanted = answer.get(label, empty), expected.get(label, empty)
+            given, wanted = (each.get(label, empty)[compared] for each in (answer, expected))
             if not np.allclose(given, wanted, tolerance, 0, equal_nan=True):
                 message = f"{system} is wrong about {label} in {self!r}"
                 np.testing.assert_allclose(given, wanted, tolerance, err_msg=message)
@@ -95,4 +113,9 @@ _ROUND_END = int(datetime(2024, 12, 31, tzinfo=UTC).timestamp())
 COUNT_GRAPHS = {
     span: Graph(_ROUND_END, days * DAY)
     for span, days in {"a week": 7, "a month": 30, "a year": 365, "3 years": 1094}.items()
+}
+STAT_GRAPHS = {
+    f"`{stat}` over {span}": Graph(_ROUND_END, days * DAY, stat=stat, every=every)
+    for stat in ("p99", ERROR_SHARE)
+    for span, days, every in [("a week, by hour", 7, HOUR), ("a year, by day", 365, DAY)]
 }

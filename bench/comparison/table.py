@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from comparison.systems.base import System
 from comparison.systems.ours import Ours
+from comparison.timing import Timing
 
 Figures = Mapping[type[System], float]
 _TIMES = "\N{MULTIPLICATION SIGN}"
@@ -47,7 +48,18 @@ class Lead:
         return _lead(figures, self.over, unit) >= self.least
 
 
-Target = AtMost | Lead
+@dataclass(frozen=True)
+class AtLeast:
+    least: float
+
+    def text(self, unit: str) -> str:
+        return f"{number(self.least)} {unit}"
+
+    def is_met(self, figures: Figures, unit: str) -> bool | None:
+        return figures[Ours] >= self.least if Ours in figures else None
+
+
+Target = AtMost | AtLeast | Lead
 _VERDICTS = {True: "yes", False: "**no**", None: "not measured"}
 
 
@@ -86,3 +98,10 @@ class Table:
         wanted = "; ".join(target.text(unit) for target in targets)
         verdicts = "; ".join(_VERDICTS[target.is_met(figures, unit)] for target in targets)
         print_row(work, *map(cell, self._systems), wanted, verdicts)
+
+    def timed_row(
+        self, work: str, timings: Mapping[type[System], Timing], targets: Sequence[Target] = ()
+    ) -> None:
+        figures = {kind: timing.median_ms for kind, timing in timings.items()}
+        remarks = {kind: timing.remark for kind, timing in timings.items()}
+        self.row(work, figures, "ms", targets, remarks)

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
@@ -10,12 +10,13 @@ from comparison.graph import Answer, Graph
 from comparison.systems.base import Store
 from comparison.traffic import Traffic
 
-_MOST_RUNS = 11
+_MOST_RUNS = 21
 _ENOUGH_SECONDS = 2
-_SLOW_SECONDS = 5
+_SLOW_SECONDS = 2
 _FEW_RUNS = 3
 _RAMP_UP_SECONDS = 2
 
+Key = TypeVar("Key")
 Result = TypeVar("Result")
 
 
@@ -28,21 +29,40 @@ class Timing(NamedTuple):
         return f"{self.runs} run{'s' if self.runs > 1 else ''}" if self.runs < _FEW_RUNS else ""
 
 
-def checked_seconds(store: Store, graph: Graph, expected: Answer) -> float:
-    seconds, reply = store.ask(graph)
-    graph.check(store.name, store.read(graph, reply), expected)
-    return seconds
+class Question(NamedTuple):
+    store: Store
+    graph: Graph
+    expected: Answer
+
+    def seconds(self) -> float:
+        return self.store.ask(self.graph)[0]
+
+    def checked_seconds(self) -> float:
+        seconds, reply = self.store.ask(self.graph)
+        self.store.check(self.graph, reply, self.expected)
+        return seconds
 
 
-def interleaved(graph: Graph, stores: Sequence[tuple[Store, Answer]]) -> list[Timing]:
-    """A store's first run is checked and warms it up. It counts only if too slow to repeat."""
-    firsts = [checked_seconds(store, graph, expected) for store, expected in stores]
-    runs = [[first] if first > _SLOW_SECONDS else [] for first in firsts]
+class Drawing(Question):
+    """Ours as a Plotly figure, once the same query in JSON has been checked."""
+
+    def seconds(self) -> float:
+        return self.store.ask(self.graph, "plotly")[0]
+
+    def checked_seconds(self) -> float:
+        super().checked_seconds()
+        return self.seconds()
+
+
+def interleaved(questions: Mapping[Key, Question]) -> dict[Key, Timing]:
+    """A question's first run is checked and warms it up. It counts only if too slow to repeat."""
+    firsts = {key: question.checked_seconds() for key, question in questions.items()}
+    runs = {key: [first] if first > _SLOW_SECONDS else [] for key, first in firsts.items()}
     for _ in range(_MOST_RUNS):
-        for (store, _), own in zip(stores, runs, strict=True):
+        for key, own in runs.items():
             if sum(own) < _ENOUGH_SECONDS:
-                own.append(store.ask(graph)[0])
-    return [Timing(statistics.median(own) * 1000, len(own)) for own in runs]
+                own.append(questions[key].seconds())
+    return {key: Timing(statistics.median(own) * 1000, len(own)) for key, own in runs.items()}
 
 
 def under_ingest(

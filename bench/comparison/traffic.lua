@@ -7,7 +7,7 @@ ffi.cdef([[
 
 local MONOTONIC, now = 1, ffi.new("timespec")
 local templates, sent = {}, 0
-local start, time_format, follows_clock, began, sent_log
+local start, time_format, sent_log
 
 local function milliseconds()
   ffi.C.clock_gettime(MONOTONIC, now)
@@ -30,16 +30,15 @@ end
 
 function init(arguments)
   start, time_format = tonumber(arguments[1]), arguments[2]
-  follows_clock, began = arguments[3] == "clock", os.time()
   for body in io.open("bodies"):read("*a"):gmatch("[^\f]+") do
     templates[#templates + 1] = pieces_of(body)
   end
   -- wrk's own percentiles include samples that it invents for each stall.
-  if arguments[4] == "1" then sent_log = io.open("sent_ms", "w") end
+  if arguments[3] == "1" then sent_log = io.open("sent_ms", "w") end
 end
 
 function request()
-  local elapsed = follows_clock and os.time() - began or math.floor(sent / #templates)
+  local elapsed = math.floor(sent / #templates)
   local pieces = templates[sent % #templates + 1]
   sent = sent + 1
   if sent_log then sent_log:write(string.format("%.4f\n", milliseconds())) end

@@ -6,17 +6,20 @@ import subprocess
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from random import Random
 from typing import NamedTuple
 
 import events
 import numpy as np
 
-from comparison.graph import DAY
+from comparison.graph import DAY, LAST_MIDNIGHT
 
-INGEST_START = events.END + 31 * DAY  # past every graph that is checked
 INGEST_LENGTH = 30 * DAY
 SECOND_MARK = "@"  # stands in a body for the second, which advances
 EVENTS_A_SECOND = 1000
+THREE_TAGS = ("status", "method", "route")
+_METHODS = ("GET", "GET", "GET", "POST", "PUT")
+_ROUTES = 12
 _SCRIPT = Path(__file__).with_name("traffic.lua")
 _LONGEST_BACKGROUND_RUN = 600
 
@@ -26,7 +29,7 @@ class Event(NamedTuple):
     host: str
     event: str
     value: float
-    status: str
+    tags: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -34,18 +37,39 @@ class Traffic:
     events_a_request: int = 1000
     connections: int = 32
     seconds: int = _LONGEST_BACKGROUND_RUN
-    start: int = INGEST_START
-    follows_clock: bool = False  # or else each event is a millisecond after the one before
-    has_status: bool = False
+    # Past every stored event, and recent enough for the finest summaries. Each event is a
+    # millisecond after the one before.
+    start: int = LAST_MIDNIGHT
+    tags: tuple[str, ...] = ()
     meanwhile: Callable[[], object] | None = None  # the traffic ends when this returns
 
     def requests(self) -> list[list[Event]]:
         """One second's events, in 100 series."""
-        [table] = events.in_parts(EVENTS_A_SECOND, is_rich=True)
-        rows = table.drop_columns("time").to_pylist()
-        second = [Event(f"{number:03}", **row) for number, row in enumerate(rows)]
-        size = self.events_a_request
+        second, size = seeded_events(EVENTS_A_SECOND, self.tags), self.events_a_request
         return [second[first : first + size] for first in range(0, len(second), size)]
+
+
+def seeded_events(count: int, tag_names: Sequence[str]) -> list[Event]:
+    """Every thousand of them fill a second."""
+    [table], random, made = events.in_parts(count, is_rich=True), Random(6), []
+    for number, row in enumerate(table.drop_columns("time").to_pylist()):
+        tags = {
+            "status": row.pop("status"),
+            "method": random.choice(_METHODS),
+            "route": f"/api/v1/route{random.randrange(_ROUTES)}",
+        }
+        chosen = {name: tags[name] for name in tag_names}
+        made.append(Event(f"{number % EVENTS_A_SECOND:03}", tags=chosen, **row))
+    return made
+
+
+def line_protocol(request: list[Event]) -> str:
+    lines = []
+    for each in request:
+        tags = sorted(({"host": each.host} | each.tags).items())  # as InfluxDB's manual advises
+        series = ",".join([each.event, *map("=".join, tags)])
+        lines.append(f"{series} value={each.value} {SECOND_MARK}{each.millisecond}\n")
+    return "".join(lines)
 
 
 class Throughput(NamedTuple):
@@ -79,8 +103,7 @@ def post(
     """Fails unless every request is accepted. `time_format` is `unix`, or one for strftime."""
     (folder / "bodies").write_text("".join(f"{body}\f" for body in bodies))
     load = ["-t1", f"-c{traffic.connections}", f"-d{traffic.seconds}s", "--timeout", "60s"]
-    pace = "clock" if traffic.follows_clock else "events"
-    script_arguments = [traffic.start, time_format, pace, traffic.connections]
+    script_arguments = [traffic.start, time_format, traffic.connections]
     command = ["wrk", *load, "-s", _SCRIPT, url, "--", *script_arguments]
     summary = json.loads(generate(command, traffic, folder, signal.SIGINT).splitlines()[-1])
     assert summary["requests"], f"{url} answered nothing"

@@ -8,12 +8,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from comparison.datasets import USUAL_SERIES, Dataset
+from comparison.datasets import Dataset, Datasets
 from comparison.systems.base import Store, System
 from comparison.systems.lineup import STORES
 
@@ -39,23 +39,13 @@ def _read_into_page_cache(folder: Path) -> None:
 class Workspace:
     folder: Path
     systems: list[type[System]]
-    datasets: list[Dataset]
+    datasets: Datasets
     seconds: int
     rounds: int
 
     @property
     def stores(self) -> list[type[Store]]:
         return [kind for kind in STORES if kind in self.systems]
-
-    @property
-    def usual_datasets(self) -> list[Dataset]:
-        """Those of 100 series, the largest last."""
-        usual = [each for each in self.datasets if each.series == USUAL_SERIES]
-        return sorted(usual, key=lambda each: each.count)
-
-    @property
-    def largest(self) -> Dataset:
-        return (self.usual_datasets or self.datasets)[-1]
 
     def loaded(self, kind: type[AnyStore], dataset: Dataset) -> AnyStore:
         """The kept store, which is loaded first unless an earlier run finished doing so."""
@@ -80,7 +70,13 @@ class Workspace:
         store = self.loaded(kind, dataset)
         _read_into_page_cache(store.folder)
         with store.running():
+            store.settle()
             yield store
+
+    @contextmanager
+    def all_kept(self, dataset: Dataset) -> Iterator[list[Store]]:
+        with ExitStack() as stack:
+            yield [stack.enter_context(self.kept(kind, dataset)) for kind in self.stores]
 
     @contextmanager
     def copy(self, kind: type[AnyStore], dataset: Dataset) -> Iterator[AnyStore]:
@@ -91,6 +87,7 @@ class Workspace:
             subprocess.run(["cp", "-a", original, store.folder], check=True)  # keeps the owner
             os.sync()  # or the first commits would wait for the copy to be written
             with store.running():
+                store.settle()
                 yield store
 
     @contextmanager

@@ -1,123 +1,168 @@
 """Our `every=auto` graphs of events with a value and a tag, in many zones."""
 
 import random
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product, zip_longest
 
-import events
 import numpy as np
 
 from comparison.datasets import MILLION, Dataset
-from comparison.expected import expected_answers
+from comparison.expected import Tally, expected_answers
 from comparison.graph import DAY, HOUR, RAGGED_END, Answer, Graph
+from comparison.live import LiveTraffic
 from comparison.systems.ours import Ours
-from comparison.table import AtMost, Table, number
-from comparison.timing import checked_seconds, interleaved, under_ingest
+from comparison.table import AtLeast, AtMost, Table, number
+from comparison.timing import Question, under_ingest
 from comparison.traffic import Traffic
 from comparison.workspace import Workspace
 
 _WHOLE_HOUR_ZONES = ("UTC", "Europe/Berlin", "America/New_York", "Pacific/Auckland")
 _ODD_ZONES = ("Asia/Kolkata", "Asia/Kathmandu", "Australia/Lord_Howe")
-_STATS = ("count", "rate", "mean", "min", "max")
+_ZONES = _WHOLE_HOUR_ZONES + _ODD_ZONES
 _LENGTHS = (
     *(HOUR // 4, HOUR, 6 * HOUR),
     *(days * DAY for days in (1, 3, 7, 20, 40, 90, 240, 365, 990, 1090)),
 )
-_PERCENTILE_EVENTS = 5 * MILLION
-_SLOWDOWN_UNDER_INGEST = 3
-_TRAFFIC = {
-    "under ingest": Traffic(has_status=True),
-    # As when graphs end at the present: every span holds all that arrives, and fills up.
-    "under ingest into the span": Traffic(
-        has_status=True, start=RAGGED_END - Traffic.seconds, follows_clock=True
-    ),
-}
+_LIVE_EVENTS_PER_SECOND = 350_000
+_LIVE_RAMP_UP_SECONDS = 10
 
 
 @dataclass(frozen=True)
 class _Family:
     name: str
-    target_ms: int
     zones: tuple[str, ...]
     by: str = "host"
     status: str | None = None
+    stats: tuple[str, ...] = ("count", "rate", "mean", "min", "max")
+    lengths: tuple[int, ...] = _LENGTHS
 
     def graphs(self) -> list[Graph]:
         """Shuffled, with the spans in rotation, so that the first few are a fair sample."""
-        shuffler, pairs = random.Random(self.name), list(product(self.zones, _STATS))
-        rounds = zip(*(shuffler.sample(pairs, len(pairs)) for _ in _LENGTHS), strict=True)
+        shuffler, pairs = random.Random(self.name), list(product(self.zones, self.stats))
+        rounds = zip(*(shuffler.sample(pairs, len(pairs)) for _ in self.lengths), strict=True)
         return [
             Graph(RAGGED_END, length, zone, stat, self.by, self.status)
             for choices in rounds
-            for length, (zone, stat) in zip(_LENGTHS, choices, strict=True)
+            for length, (zone, stat) in zip(self.lengths, choices, strict=True)
         ]
 
-
-_FAMILIES = (
-    _Family("by host, in whole-hour zones", 50, _WHOLE_HOUR_ZONES),
-    _Family("by host, in 30- and 45-minute zones", 100, _ODD_ZONES),
-    _Family("by status", 250, _WHOLE_HOUR_ZONES + _ODD_ZONES, by="tag.status"),
-    _Family("by host, of status 500", 250, _WHOLE_HOUR_ZONES + _ODD_ZONES, status="500"),
-)
-_SAMPLE = [graph for family in _FAMILIES for graph in family.graphs()[: len(_LENGTHS)]]
-
-Milliseconds = dict[_Family, dict[Graph, float]]
+    def sample(self, end: int) -> list[Graph]:
+        """One of each span."""
+        return [replace(graph, end=end) for graph in self.graphs()[: len(self.lengths)]]
 
 
-def _draw_all(store: Ours, seconds_a_family: float) -> Milliseconds:
-    """Each graph once. A family that has used up its time stops when it has had every span."""
-    times: Milliseconds = {family: {} for family in _FAMILIES}
-    for turn in zip_longest(*(family.graphs() for family in _FAMILIES)):
-        for own, graph in zip(times.values(), turn, strict=True):
-            has_time = sum(own.values()) < seconds_a_family * 1000
-            if graph and (has_time or len(own) % len(_LENGTHS)):
-                own[graph] = store.ask(graph, "plotly")[0] * 1000
+_BY_HOST = _Family("by host, in whole-hour zones", _WHOLE_HOUR_ZONES)
+_IN_ODD_ZONES = _Family("by host, in 30- and 45-minute zones", _ODD_ZONES)
+_BY_STATUS = _Family("by status", _ZONES, by="tag.status")
+_OF_ERRORS = _Family("by host, of status 500", _ZONES, status="500")
+_LAST_HOUR = _Family("`p99` by host of the last hour", _ZONES * 30, stats=("p99",), lengths=(HOUR,))
+
+Targets = dict[_Family, int | None]  # for the 95th percentile, in ms
+Milliseconds = dict[_Family, list[tuple[float, Graph]]]
+
+_QUIET_TARGETS: Targets = {_BY_HOST: 50, _IN_ODD_ZONES: 100, _BY_STATUS: 250, _OF_ERRORS: 250}
+_BUSY_TARGETS: Targets = {_BY_HOST: 150, _IN_ODD_ZONES: 300, _BY_STATUS: 750, _OF_ERRORS: 750}
+_LIVE_TARGETS: Targets = {
+    _BY_HOST: 100,
+    _IN_ODD_ZONES: 100,
+    _BY_STATUS: 150,
+    _OF_ERRORS: 750,
+    _LAST_HOUR: None,
+}
+
+
+def _draw(
+    store: Ours, families: Sequence[_Family], end: Callable[[], int], seconds_a_family: float
+) -> Milliseconds:
+    """The families take turns. One that has used up its time stops when it has had every span."""
+    times: Milliseconds = {family: [] for family in families}
+    for turn in zip_longest(*(family.graphs() for family in families)):
+        for (family, own), graph in zip(times.items(), turn, strict=True):
+            has_time = sum(ms for ms, _ in own) < seconds_a_family * 1000
+            if graph and (has_time or len(own) % len(family.lengths)):
+                own.append((store.ask(replace(graph, end=end()), "plotly")[0] * 1000, graph))
     return times
 
 
-def _check_and_draw(store: Ours, expected: dict[Graph, Answer], seconds: float) -> Milliseconds:
-    for graph, answer in expected.items():
-        checked_seconds(store, graph, answer)
-    return _draw_all(store, seconds)
-
-
-def _report(table: Table, dataset: Dataset, times: Milliseconds, condition: str = "") -> None:
+def _report(title: str, times: Milliseconds, targets: Targets) -> Table:
+    table = Table(f"{title}: the 95th percentile of `every=auto` Plotly graphs")
     for family, own in times.items():
-        slowest, figures = max(own, key=own.__getitem__), list(own.values())
-        target = AtMost(family.target_ms * (_SLOWDOWN_UNDER_INGEST if condition else 1))
+        figures, (most, slowest) = [ms for ms, _ in own], max(own, key=lambda each: each[0])
         remark = (
-            f"median {number(np.median(figures))} ms; of {len(own)} graphs the slowest, "
-            f"{slowest}, {number(own[slowest])} ms"
+            f"median {number(np.median(figures))} ms; "
+            f"of {len(own)} graphs the slowest, {slowest}, {number(most)} ms"
         )
-        work = ", ".join(filter(None, ["p95", family.name, condition]))
-        p95 = float(np.percentile(figures, 95))
-        table.row(work, {Ours: p95}, "ms", [target] if dataset.has_targets else [], {Ours: remark})
+        wanted = [AtMost(targets[family])] if targets[family] else []
+        table.row(family.name, {Ours: np.percentile(figures, 95)}, "ms", wanted, {Ours: remark})
+    return table
 
 
-def _percentile_graph(dataset: Dataset) -> Graph:
-    share = min(_PERCENTILE_EVENTS / dataset.count, 0.99)
-    return Graph(RAGGED_END, round((events.END - events.START) * share), stat="p95")
+def _ragged_end(dataset: Dataset) -> int:
+    return RAGGED_END + dataset.shift
 
 
-def run(workspace: Workspace) -> None:
-    dataset = replace(workspace.largest, is_rich=True)
-    percentiles = _percentile_graph(dataset)
-    its_counts = replace(percentiles, stat="count")
-    expected = expected_answers(workspace.folder, dataset, [*_SAMPLE, percentiles, its_counts])
-    sample, seconds = {graph: expected[graph] for graph in _SAMPLE}, 1.5 * workspace.seconds
+def answers(workspace: Workspace) -> dict[Graph, Answer]:
+    dataset = workspace.datasets.recent
+    sample = [graph for family in _QUIET_TARGETS for graph in family.sample(_ragged_end(dataset))]
+    return expected_answers(workspace.folder, dataset, sample)
+
+
+def _check_and_draw(
+    workspace: Workspace, store: Ours, expected: dict[Graph, Answer]
+) -> Milliseconds:
+    for graph, answer in expected.items():
+        Question(store, graph, answer).checked_seconds()
+    end = partial(_ragged_end, workspace.datasets.recent)
+    return _draw(store, [*_QUIET_TARGETS], end, workspace.seconds)
+
+
+def quiet(workspace: Workspace) -> None:
+    dataset, expected = workspace.datasets.recent, answers(workspace)
     with workspace.kept(Ours, dataset) as store:
-        table = Table(f"`every=auto` graphs of {dataset}")
-        _report(table, dataset, _check_and_draw(store, sample, seconds))
-        [timing] = interleaved(percentiles, [(store, expected[percentiles])])
-        held = sum(counts.sum() for counts in expected[its_counts].values())
-        work = f"`stat=p95` of {number(held)} events"
-        targets = [AtMost(250)] if dataset.has_targets else []
-        table.row(work, {Ours: timing.median_ms}, "ms", targets, {Ours: timing.remark})
-    for condition, traffic in _TRAFFIC.items():
-        untouched = {each: sample[each] for each in _SAMPLE[::5] if each.end <= traffic.start}
-        with workspace.copy(Ours, dataset) as store:
-            draw = partial(_check_and_draw, store, untouched, seconds)
-            times, rate = under_ingest(store, traffic, draw)
-        _report(table, dataset, times, condition)
-        table.row("that ingest", {Ours: rate}, "events/s")
+        _report(str(dataset), _check_and_draw(workspace, store, expected), _QUIET_TARGETS)
+
+
+def busy(workspace: Workspace) -> None:
+    dataset, some_expected = workspace.datasets.recent, dict([*answers(workspace).items()][::5])
+    with workspace.copy(Ours, dataset) as store:
+        draw = partial(_check_and_draw, workspace, store, some_expected)
+        times, rate = under_ingest(store, Traffic(tags=("status",)), draw)
+    table = _report(f"{dataset}, under full ingest past the span", times, _BUSY_TARGETS)
+    table.row("that ingest", {Ours: rate}, "events/s")
+
+
+def _check_live(
+    store: Ours, replies: dict[Graph, bytes], traffic: LiveTraffic, dataset: Dataset
+) -> None:
+    """Every bucket past the loaded events. The quiet graphs' checks cover those before."""
+    parts = list(traffic.parts())
+    for graph, reply in replies.items():
+        tally = Tally(graph, dataset.series)
+        for part in parts:
+            tally.add(part)
+        store.check(graph, reply, tally.answer(), since=dataset.end)
+
+
+def live(workspace: Workspace) -> None:
+    """Every graph ends at the present, and so holds all that arrives."""
+    dataset = workspace.datasets.recent
+    with workspace.copy(Ours, dataset) as store:
+        traffic = LiveTraffic(store, _LIVE_EVENTS_PER_SECOND)
+        with traffic.running():
+            time.sleep(_LIVE_RAMP_UP_SECONDS)
+            began, before = time.monotonic(), traffic.acknowledged_events()
+            times = _draw(store, [*_LIVE_TARGETS], lambda: int(time.time()), workspace.seconds)
+            seconds, after = time.monotonic() - began, traffic.acknowledged_events()
+            sample = [graph for family in _LIVE_TARGETS for graph in family.sample(0)][::2]
+            complete = (replace(graph, end=traffic.complete_until()) for graph in sample)
+            replies = {graph: store.ask(graph)[1] for graph in complete}
+        _check_live(store, replies, traffic, dataset)
+    table = _report(f"{dataset}, with a running ingest in the span", times, _LIVE_TARGETS)
+    held = (
+        f"for {seconds:.0f} s, from {number(before / MILLION)} to {number(after / MILLION)} million"
+    )
+    offered = [AtLeast(0.99 * _LIVE_EVENTS_PER_SECOND)]
+    table.row("that ingest", {Ours: (after - before) / seconds}, "events/s", offered, {Ours: held})

@@ -1,13 +1,11 @@
-"""How our time for wide buckets grows between the two largest stores of 100 series."""
+"""How our time for wide buckets grows with ten times the events."""
 
-from contextlib import ExitStack
-
-from comparison.datasets import TARGET_EVENTS
+from comparison.datasets import Dataset
 from comparison.expected import expected_answers
-from comparison.graph import COUNT_GRAPHS, DAY, RAGGED_END, Graph
+from comparison.graph import COUNT_GRAPHS, DAY, RAGGED_END, Answer, Graph
 from comparison.systems.ours import Ours
 from comparison.table import AtMost, Table, number
-from comparison.timing import interleaved
+from comparison.timing import Question, interleaved
 from comparison.workspace import Workspace
 
 _GRAPHS = (
@@ -18,24 +16,25 @@ _GRAPHS = (
 )
 
 
+def answers(workspace: Workspace) -> dict[Dataset, dict[Graph, Answer]]:
+    datasets = (workspace.datasets.tenth, workspace.datasets.plain)
+    return {each: expected_answers(workspace.folder, each, _GRAPHS) for each in datasets}
+
+
 def run(workspace: Workspace) -> None:
-    datasets = workspace.usual_datasets[-2:]
-    if len(datasets) < 2:
-        print("\nGrowth is not measured: it needs two sizes with 100 series.")
-        return
-    smaller, larger = datasets
-    has_targets = larger.has_targets and smaller.count == TARGET_EVENTS // 10
-    answers = [expected_answers(workspace.folder, each, _GRAPHS) for each in datasets]
-    with ExitStack() as stack:
-        stores = [stack.enter_context(workspace.kept(Ours, each)) for each in datasets]
-        table = Table(f"From {smaller} to {larger}")
+    expected = answers(workspace)
+    smaller, larger = expected
+    with workspace.kept(Ours, smaller) as small, workspace.kept(Ours, larger) as large:
+        table, stores = Table(f"From {smaller} to {larger}"), {smaller: small, larger: large}
         for graph in _GRAPHS:
-            checked = [(store, own[graph]) for store, own in zip(stores, answers, strict=True)]
-            before, after = (timing.median_ms for timing in interleaved(graph, checked))
+            timings = interleaved(
+                {each: Question(stores[each], graph, expected[each][graph]) for each in stores}
+            )
+            before, after = timings[smaller].median_ms, timings[larger].median_ms
             table.row(
                 f"{graph}, every {graph.width // DAY}d",
                 {Ours: after / before},
                 "times",
-                [AtMost(1.5)] if has_targets else [],
+                [AtMost(1.5)],
                 {Ours: f"from {number(before)} to {number(after)} ms"},
             )

@@ -21,11 +21,11 @@ def _seconds_until_ready(service: AbstractContextManager[object]) -> float:
 
 
 def run(workspace: Workspace) -> None:
-    store = workspace.loaded(Ours, workspace.largest)
+    store = workspace.loaded(Ours, workspace.datasets.plain)
     rows: dict[str, tuple[Callable[[], float], float]] = {
         "`timebuckets --help`": (lambda: timed_command("--help"), 0.3),
         "ready, on a new store": (lambda: _seconds_until_ready(workspace.empty(Ours)), 2),
-        f"ready, on {workspace.largest}": (lambda: _seconds_until_ready(store.running()), 2),
+        f"ready, on {workspace.datasets.plain}": (lambda: _seconds_until_ready(store.running()), 2),
     }
     table = Table("Start")
     for work, (measure, most) in rows.items():

@@ -104,12 +104,15 @@ class HttpSystem(System):
     time_format: ClassVar[str] = "unix"
 
     @abstractmethod
-    def body(self, events: list[Event], traffic: Traffic) -> str: ...
+    def body(self, events: list[Event]) -> str: ...
+
+    @property
+    def url(self) -> str:
+        return f"http://{LOOPBACK}:{self.port}"
 
     def send(self, traffic: Traffic) -> Throughput:
-        bodies = [self.body(events, traffic) for events in traffic.requests()]
-        url = f"http://{LOOPBACK}:{self.port}{self.write_path}"
-        return post(url, bodies, self.time_format, traffic, self.folder)
+        bodies = [self.body(events) for events in traffic.requests()]
+        return post(self.url + self.write_path, bodies, self.time_format, traffic, self.folder)
 
     def _request(
         self, path: str, body: bytes | None = None, accept: str = "*/*", **query: object
@@ -137,6 +140,16 @@ class HttpSystem(System):
 
 class Store(System):
     """A system that answers queries too."""
+
+    percentile_method: ClassVar[str]
+    percentile_error: ClassVar[float] = 0  # as a fraction of the value at its rank
+    rounds_rank: ClassVar[bool] = False
+
+    def settle(self) -> None:
+        """Waits for the background work that starting may have begun."""
+
+    def check(self, graph: Graph, reply: bytes, expected: Answer, since: int = 0) -> None:
+        graph.check(self.name, self.read(graph, reply), expected, self.percentile_error, since)
 
     @abstractmethod
     def load(self, dataset: Dataset) -> None:

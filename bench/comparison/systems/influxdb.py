@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from typing import Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from comparison.datasets import Dataset
-from comparison.graph import Answer, Graph
+from comparison.graph import ERROR_SHARE, Answer, Graph
 from comparison.systems.base import (
     LOOPBACK,
     PATIENCE,
@@ -21,7 +22,7 @@ from comparison.systems.base import (
     output_of,
     wait_until,
 )
-from comparison.traffic import SECOND_MARK, Event, Traffic
+from comparison.traffic import Event, line_protocol
 
 _LINES_A_LOAD = 50_000
 _SHARD_DURATION = "52w"  # its manual's advice for data that is kept for ever
@@ -46,20 +47,38 @@ _COMPACT_AT_ONCE = {
 def _lines(rows: pa.Table) -> bytes:
     """A point needs a field, and a constant integer takes next to no room."""
     times = rows["time"].cast("int64").cast("string")
-    pieces = ("events,event=", rows["event"], ",host=", rows["host"], " n=1i ", times, "")
+    fields = [" n=1i "]
+    if "value" in rows.column_names:
+        fields = [",status=", rows["status"], " value=", rows["value"].cast("string"), " "]
+    pieces = ("events,event=", rows["event"], ",host=", rows["host"], *fields, times, "")
     return "\n".join(pc.binary_join_element_wise(*pieces).to_pylist()).encode()
 
 
-def _series(reply: bytes) -> list[dict[str, Any]]:
-    [result] = msgspec.msgpack.decode(reply)["results"]
+def _series(reply: bytes, statement: int = 0) -> list[dict[str, Any]]:
+    result = msgspec.msgpack.decode(reply)["results"][statement]
     assert "error" not in result, result
     return result.get("series", [])
+
+
+def _by_host(graph: Graph, series: list[dict[str, Any]]) -> Answer:
+    return {
+        each["tags"]["host"]: graph.series(*zip(*each["values"], strict=True)) for each in series
+    }
+
+
+def _select(graph: Graph, measure: str, condition: str = "") -> str:
+    return (
+        f"SELECT {measure} FROM events WHERE time >= {graph.start}s AND time < {graph.end}s "
+        f"{condition} GROUP BY time({graph.width}s), host fill(none)"
+    )
 
 
 class InfluxDb(HttpSystem, Store):
     key = "influxdb"
     name = "InfluxDB"
     durability = "yes"
+    percentile_method = "`percentile`: a stored value, whose rank is rounded, and not rounded up"
+    rounds_rank = True
     ready_path = "/ping"
     write_path = "/write?db=bench&precision=ms"
 
@@ -79,12 +98,8 @@ class InfluxDb(HttpSystem, Store):
             _series(self._query(f"CREATE DATABASE bench WITH SHARD DURATION {_SHARD_DURATION}")[1])
             yield
 
-    def body(self, events: list[Event], traffic: Traffic) -> str:
-        return "".join(
-            f"events,event={each.event},host={each.host} value={each.value} "
-            f"{SECOND_MARK}{each.millisecond}\n"
-            for each in events
-        )
+    def body(self, events: list[Event]) -> str:
+        return line_protocol(events)
 
     def load(self, dataset: Dataset) -> None:
         with self.running(**_COMPACT_AT_ONCE):
@@ -106,19 +121,22 @@ class InfluxDb(HttpSystem, Store):
         return self._request("/query", b"", "application/x-msgpack", db="bench", epoch="s", q=text)
 
     def ask(self, graph: Graph) -> tuple[float, bytes]:
-        return self._query(
-            f"SELECT count(n) FROM events WHERE time >= {graph.start}s AND time < {graph.end}s "
-            f"GROUP BY time({graph.width}s), host fill(none)"
-        )
+        if graph.percent:
+            return self._query(_select(graph, f"percentile(value, {graph.percent})"))
+        if graph.stat == ERROR_SHARE:  # two counts in one request, which `read` divides
+            conditions = ("", "AND status =~ /^5/")
+            return self._query(";".join(_select(graph, "count(value)", c) for c in conditions))
+        return self._query(_select(graph, "count(n)"))
 
     def read(self, graph: Graph, reply: bytes) -> Answer:
-        return {
-            each["tags"]["host"]: graph.series(*zip(*each["values"], strict=True))
-            for each in _series(reply)
-        }
+        answer = _by_host(graph, _series(reply))
+        if graph.stat != ERROR_SHARE:
+            return answer
+        errors = _by_host(graph, _series(reply, 1))
+        return {host: np.nan_to_num(errors.get(host, 0)) / own for host, own in answer.items()}
 
     def count_from(self, start: int) -> int:
-        _, reply = self._query(f"SELECT count(value) FROM events WHERE time >= {start}s")
+        _, reply = self._query(f"SELECT count(value) FROM /.*/ WHERE time >= {start}s")
         return sum(each["values"][0][1] for each in _series(reply))
 
     def disk_bytes(self) -> int:

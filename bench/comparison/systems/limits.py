@@ -61,7 +61,9 @@ class ArrowAppends(System):
     def send(self, traffic: Traffic) -> Throughput:
         size = traffic.events_a_request * traffic.connections
         second = [each._asdict() for request in traffic.requests() for each in request]
-        rows = pa.Table.from_pylist(second).select(["host", "event", "value"])
+        rows = pa.table(
+            {name: [each[name] for each in second] for name in ("host", "event", "value")}
+        )
         rows = rows.take(np.arange(size) % len(rows))
         commits: list[float] = []
         deadline = time.perf_counter() + traffic.seconds

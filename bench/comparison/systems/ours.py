@@ -6,42 +6,52 @@ from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from importlib.metadata import version
 from itertools import chain
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import pyarrow.parquet as pq
-from harness import COMMAND, timed_command
+from harness import COMMAND, timed_command, wait_for_summaries
 
 from comparison.datasets import Dataset
-from comparison.graph import DAY, Answer, Graph
+from comparison.graph import DAY, HOUR, REST, Answer, Graph
 from comparison.systems.base import LOOPBACK, HttpSystem, Store, bytes_in, free_port
-from comparison.traffic import INGEST_LENGTH, SECOND_MARK, Event, Traffic
+from comparison.traffic import INGEST_LENGTH, SECOND_MARK, Event, line_protocol
 
 _FILE = "events.duckdb"
+_EVERY = {None: "auto", HOUR: "1h", DAY: "1d"}
 
 
 def _rfc3339(second: int) -> str:
     return datetime.fromtimestamp(second, UTC).isoformat()
 
 
+def _label(graph: Graph, series: dict[str, Any]) -> str:
+    if series.get("rest"):
+        return REST
+    return ",".join(series["labels"][field] for field in graph.by.split(","))
+
+
 class PostsNdjson(HttpSystem):
     ready_path = "/readyz"
     write_path = "/v1/events"
     time_format = "%Y-%m-%dT%H:%M:%S"
+    json_time = f'"{SECOND_MARK}.{{}}Z"'  # with a place for the millisecond
 
-    def body(self, events: list[Event], traffic: Traffic) -> str:
-        records = (
-            {"event": each.event, "host": each.host}
-            | {"time": f"{SECOND_MARK}.{each.millisecond}Z", "value": each.value}
-            | ({"tags": {"status": each.status}} if traffic.has_status else {})
-            for each in events
-        )
-        return "".join(json.dumps(record, separators=(",", ":")) + "\n" for record in records)
+    def body(self, events: list[Event]) -> str:
+        return "".join(map(self._line, events))
+
+    def _line(self, event: Event) -> str:
+        time = self.json_time.format(event.millisecond)
+        tags = f',"tags":{json.dumps(event.tags, separators=(",", ":"))}' if event.tags else ""
+        names = f'"event":"{event.event}","host":"{event.host}"'
+        return f'{{{names},"time":{time},"value":{event.value}{tags}}}\n'
 
 
 class Ours(PostsNdjson, Store):
     key = "ours"
     name = "Timebuckets"
     durability = "yes"
+    percentile_method = "within 1% of the nearest rank"
+    percentile_error = 0.01
     # A slow query should be measured, not refused.
     settings: ClassVar[dict[str, str]] = {"TIMEBUCKETS_QUERY_TIMEOUT": "600"}
 
@@ -53,6 +63,9 @@ class Ours(PostsNdjson, Store):
         self.port = free_port()
         command = [*COMMAND, "serve", "--db", _FILE, "--listen", f"{LOOPBACK}:{self.port}"]
         return self._process(command, self._is_ready, env=os.environ | self.settings)
+
+    def settle(self) -> None:
+        wait_for_summaries(self.url)
 
     def load(self, dataset: Dataset) -> None:
         file, parts = self.folder / "events.parquet", dataset.parts()
@@ -66,7 +79,8 @@ class Ours(PostsNdjson, Store):
 
     def ask(self, graph: Graph, answer_format: str = "json") -> tuple[float, bytes]:
         query = {"from": _rfc3339(graph.start), "to": _rfc3339(graph.end), "tz": graph.zone}
-        query |= {"every": f"{graph.every // DAY}d" if graph.every else "auto"}
+        query |= {"every": _EVERY[graph.every]}
+        query |= {"top": graph.top} if graph.top else {}
         query |= {"tag.status": graph.status} if graph.status else {}
         query |= {"stat": graph.stat, "by": graph.by, "format": answer_format}
         return self._request("/v1/buckets", **query)
@@ -75,8 +89,7 @@ class Ours(PostsNdjson, Store):
         result = json.loads(reply)
         starts = [int(datetime.fromisoformat(text).timestamp()) for text in result["time"]]
         return {
-            each["labels"][graph.by]: graph.series(starts, each["values"])
-            for each in result["series"]
+            _label(graph, each): graph.series(starts, each["values"]) for each in result["series"]
         }
 
     def count_from(self, start: int) -> int:
@@ -86,6 +99,19 @@ class Ours(PostsNdjson, Store):
 
     def disk_bytes(self) -> int:
         return bytes_in(self.folder, f"{_FILE}*")
+
+
+class OursWithUnixTimes(Ours):
+    time_format = "unix"
+    json_time = f"{SECOND_MARK}{{}}"
+
+
+class OursWithLineProtocol(Ours):
+    write_path = "/write?db=bench&precision=ms"
+    time_format = "unix"
+
+    def body(self, events: list[Event]) -> str:
+        return line_protocol(events)
 
 
 class Unsummarized(Ours):

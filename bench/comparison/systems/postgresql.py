@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 import pyarrow.csv
 
-from comparison.datasets import USUAL_SERIES, Dataset
-from comparison.graph import COUNT_GRAPHS, Answer, Graph
+from comparison.datasets import Dataset
+from comparison.graph import COUNT_GRAPHS, ERROR_SHARE, STAT_GRAPHS, Answer, Graph
 from comparison.systems.base import LOOPBACK, Store, free_port, output_of
 from comparison.traffic import Throughput, Traffic, generate
 
@@ -42,9 +42,10 @@ _SETTINGS = {
 }
 # pgbench cannot vary what it copies, so the server's clock gives ingested events their times.
 _TABLE = """CREATE TABLE events (
-    time timestamptz NOT NULL DEFAULT clock_timestamp(), value float8, host text, event text)"""
+    time timestamptz NOT NULL DEFAULT clock_timestamp(), value float8, host text, event text,
+    status smallint)"""
 _INDEX = "CREATE INDEX ON events (time)"
-_INSERT = f"""\\set host random(1, {USUAL_SERIES // len(events.KINDS)})
+_INSERT = f"""\\set host random(1, {Dataset.series // len(events.KINDS)})
 \\set kind random(1, {len(events.KINDS)})
 INSERT INTO events (host, event, value) VALUES ('fe' || :host, (ARRAY{events.KINDS})[:kind], 54.6)
 """
@@ -59,10 +60,19 @@ def _bucket(graph: Graph) -> str:
     return f"date_bin('{graph.width} seconds', time, TIMESTAMPTZ 'epoch')"
 
 
+def _measure(graph: Graph) -> str:
+    if graph.percent:
+        return f"percentile_disc({graph.percent / 100}) WITHIN GROUP (ORDER BY value)"
+    if graph.stat == ERROR_SHARE:
+        return "count(*) FILTER (WHERE status >= 500) / count(*)::float8"
+    return "count(*)"
+
+
 class PostgreSql(Store):
     key = "postgresql"
     name = "PostgreSQL"
     durability = "yes"
+    percentile_method = "`percentile_disc`: the nearest rank"
 
     @classmethod
     def version(cls) -> str:
@@ -110,11 +120,14 @@ class PostgreSql(Store):
             yield
 
     def load(self, dataset: Dataset) -> None:
-        copy = "COPY events (time, host, event) FROM STDIN (FORMAT csv, FREEZE)"
+        columns = "time, host, event, value, status" if dataset.is_rich else "time, host, event"
+        copy = f"COPY events ({columns}) FROM STDIN (FORMAT csv, FREEZE)"
+        graphs = STAT_GRAPHS if dataset.is_rich else COUNT_GRAPHS
+        buckets = {graph.width: _bucket(graph) for graph in graphs.values()}
         # Without these the planner expects a group for each row, and neither hashes nor shares out.
         statistics = [
-            f"CREATE STATISTICS by{graph.width} (ndistinct) ON ({_bucket(graph)}), host FROM events"
-            for graph in COUNT_GRAPHS.values()
+            f"CREATE STATISTICS by{width} (ndistinct) ON ({bucket}), host FROM events"
+            for width, bucket in buckets.items()
         ]
         self._create_cluster()
         with self._serving():
@@ -152,7 +165,7 @@ class PostgreSql(Store):
     def ask(self, graph: Graph) -> tuple[float, bytes]:
         """psql's timer covers the request and its answer, but not connecting or printing."""
         query = (
-            f"SELECT host, {_bucket(graph)}, count(*) FROM events "
+            f"SELECT host, {_bucket(graph)}, {_measure(graph)} FROM events "
             f"WHERE time >= to_timestamp({graph.start}) AND time < to_timestamp({graph.end}) "
             "GROUP BY 1, 2"
         )
@@ -162,10 +175,10 @@ class PostgreSql(Store):
         return float(timing.split()[0]) / 1000, rows
 
     def read(self, graph: Graph, reply: bytes) -> Answer:
-        rows = pd.read_csv(io.BytesIO(reply), names=["host", "start", "events"])
+        rows = pd.read_csv(io.BytesIO(reply), names=["host", "start", "value"])
         rows["start"] = pd.to_datetime(rows["start"]).dt.as_unit("s").astype("int64")
         return {
-            str(host): graph.series(own["start"], own["events"])
+            str(host): graph.series(own["start"], own["value"])
             for host, own in rows.groupby("host")
         }
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 
 import msgspec
@@ -10,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from comparison.datasets import Dataset
-from comparison.graph import Answer, Graph
+from comparison.graph import ERROR_SHARE, Answer, Graph
 from comparison.systems.base import (
     LOOPBACK,
     PATIENCE,
@@ -21,7 +22,7 @@ from comparison.systems.base import (
     output_of,
     wait_until,
 )
-from comparison.traffic import INGEST_LENGTH, SECOND_MARK, Event, Traffic
+from comparison.traffic import INGEST_LENGTH, SECOND_MARK, Event
 
 _FLAGS = (
     "-storageDataPath=storage",
@@ -33,25 +34,45 @@ _FLAGS = (
 )
 
 
-def _line(host: str, event: str, values: str, milliseconds: str) -> str:
-    metric = f'{{"__name__":"events","event":"{event}","host":"{host}"}}'
+def _line(labels: dict[str, str], values: Iterable[object], milliseconds: Iterable[object]) -> str:
+    metric = json.dumps({"__name__": "events"} | labels, separators=(",", ":"))
+    values, milliseconds = (",".join(map(str, each)) for each in (values, milliseconds))
     return f'{{"metric":{metric},"values":[{values}],"timestamps":[{milliseconds}]}}\n'
 
 
 def _lines(part: pa.Table) -> bytes:
     """Cutting times to milliseconds moves none to another bucket, and repeats are all kept."""
+    labels = [name for name in ("event", "host", "status") if name in part.column_names]
     part = part.append_column("ms", [part["time"].cast("int64").to_numpy() // 1000])
-    series = part.group_by(["host", "event"], use_threads=False).aggregate([("ms", "list")])
+    if "value" not in part.column_names:
+        part = part.append_column("value", pa.repeat(1, len(part)))
+    series = part.group_by(labels, use_threads=False).aggregate([("value", "list"), ("ms", "list")])
     return "".join(
-        _line(host, event, ",".join("1" * len(times)), ",".join(map(str, times)))
-        for host, event, times in zip(*series.to_pydict().values(), strict=True)
+        _line({name: each[name] for name in labels}, each["value_list"], each["ms_list"])
+        for each in series.to_pylist()
     ).encode()
+
+
+def _expression(graph: Graph) -> str:
+    # Its windows hold their end and not their start; the offset turns that around.
+    window = f"[{graph.width}s] offset 1ms"
+    count = f"sum by (host) (count_over_time(events{window}))"
+    if graph.percent:
+        # quantile_over_time is for one series, and a host has one for each event and status.
+        bins = f"sum by (host, vmrange) (histogram_over_time(events{window}))"
+        return f"histogram_quantile({graph.percent / 100}, {bins})"
+    if graph.stat == ERROR_SHARE:
+        errors = f'sum by (host) (count_over_time(events{{status=~"5.."}}{window}))'
+        return f"({errors} or 0 * {count}) / {count}"
+    return count
 
 
 class VictoriaMetrics(HttpSystem, Store):
     key = "victoriametrics"
     name = "VictoriaMetrics"
     durability = "no: it answers before it writes"
+    percentile_method = "`histogram_quantile`: interpolated in one of 18 bins to a power of ten"
+    percentile_error = 0.14
     seconds_until_visible = 30
     ready_path = "/health"
     write_path = "/api/v1/import"
@@ -68,13 +89,13 @@ class VictoriaMetrics(HttpSystem, Store):
         command = ["victoria-metrics", f"-httpListenAddr={LOOPBACK}:{self.port}", *_FLAGS]
         return self._process(command, self._is_ready)
 
-    def body(self, events: list[Event], traffic: Traffic) -> str:
+    def body(self, events: list[Event]) -> str:
         series = defaultdict(list)
         for each in events:
-            series[each.host, each.event].append((str(each.value), SECOND_MARK + each.millisecond))
+            series[each.event, each.host].append((each.value, SECOND_MARK + each.millisecond))
         return "".join(
-            _line(*names, *map(",".join, zip(*samples, strict=True)))
-            for names, samples in series.items()
+            _line({"event": event, "host": host}, *zip(*samples, strict=True))
+            for (event, host), samples in series.items()
         )
 
     def load(self, dataset: Dataset) -> None:
@@ -91,10 +112,8 @@ class VictoriaMetrics(HttpSystem, Store):
         return set(merges) == {"0"}
 
     def ask(self, graph: Graph) -> tuple[float, bytes]:
-        # Its windows hold their end and not their start; the offset turns that around.
-        query = f"sum by (host) (count_over_time(events[{graph.width}s] offset 1ms))"
         steps = {"start": graph.start + graph.width, "end": graph.end, "step": graph.width}
-        return self._request("/api/v1/query_range", query=query, nocache=1, **steps)
+        return self._request("/api/v1/query_range", query=_expression(graph), nocache=1, **steps)
 
     def read(self, graph: Graph, reply: bytes) -> Answer:
         answer = {}
