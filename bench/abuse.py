@@ -16,7 +16,7 @@ from itertools import chain, repeat
 from pathlib import Path
 
 import aiohttp
-from harness import Service, peak_memory, report, serving
+from harness import Service, at_most, peak_memory, report, serving
 
 MEMORY_CAP = 2 * 2**30
 POST = b"POST /v1/events HTTP/1.1\r\nHost: localhost\r\n"
@@ -116,6 +116,8 @@ async def main(service: Service) -> None:
         report(name, f"{figures} | {peak_memory(service.pid) / 2**20:,.0f} MiB")
         acknowledged += good
     assert service.count({"host": "good", "every": "all"}) == acknowledged
+    peak = peak_memory(service.pid) / 2**20
+    report("the service's peak memory", f"{peak:,.0f} MiB", at_most(peak, MEMORY_CAP >> 20, "MiB"))
 
 
 if __name__ == "__main__":

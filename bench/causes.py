@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-from harness import Service, peak_memory, report, serving
+from harness import at_least, at_most, report, serving, wait_for_summaries
 from planted import HOUR, STATS, Planted, World, as_table
 
 from timebuckets.backend.locating import opened
@@ -110,13 +110,12 @@ async def accuracy(count: int, seed: int) -> None:
             print(case.kind, case.stat, case.planted, causes[:2], file=sys.stderr)
     for key in sorted(tried):
         report(", ".join(key), f"{right[key]} of {tried[key]} right")
-
-
-def _wait_for_summaries(service: Service) -> None:
-    """A service begins by summarizing the tags that have few values, which takes both cores."""
-    time.sleep(5)
-    while service.metric("timebuckets_summary_lag_seconds") > 3:
-        time.sleep(1)
+    found, spurious = right["any cause", "all"], tried["no cause", "all"] - right["no cause", "all"]
+    percent = 100 * found / tried["any cause", "all"]
+    report("causes found", f"{percent:.0f}%", at_least(percent, 90, "in 100"))
+    if without_cause := tried["no cause", "all"]:
+        percent = 100 * spurious / without_cause
+        report("causes where there is none", f"{percent:.0f}%", at_most(percent, 5, "in 100"))
 
 
 def speed(millions: int, *, request_ids: bool = False) -> None:
@@ -132,8 +131,8 @@ def speed(millions: int, *, request_ids: bool = False) -> None:
     with tempfile.TemporaryDirectory() as folder:
         asyncio.run(_store(db := f"{folder}/events.duckdb", spans, request_ids=request_ids))
         with serving(db) as service:
-            _wait_for_summaries(service)
-            medians = []
+            wait_for_summaries(service.url)
+            work = f"two spans of {millions} million events" + ", with request ids" * request_ids
             for stat in STATS:
                 times = []
                 for _ in range(3):
@@ -142,9 +141,9 @@ def speed(millions: int, *, request_ids: bool = False) -> None:
                     times.append(time.perf_counter() - began)
                 causes = [set(each["where"]) for each in answer["causes"]]
                 assert causes[:1] == [changes[0].where] or stat.startswith("share"), answer
-                medians.append(f"{stat} {statistics.median(times):.2f} s")
-            work = f"two spans of {millions} million events" + ", with request ids" * request_ids
-            report(work, f"{'; '.join(medians)}; {peak_memory(service.pid) / 2**20:.0f} MiB")
+                seconds = statistics.median(times)
+                report(f"{work}: `{stat}`", f"{seconds:.2f} s", at_most(seconds, millions, "s"))
+            service.report_memory()
 
 
 if __name__ == "__main__":

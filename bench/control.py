@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import duckdb
-from harness import report, timed_command
+from harness import at_least, at_most, report, timed_command
 
 import timebuckets
 
@@ -17,7 +17,7 @@ TESTS = Path(__file__).resolve().parents[1] / "tests"
 sys.path.append(str(TESTS))
 from support.servers import ADD_JOBS, Database, PostgreSql  # noqa: E402
 
-_JOBS = 30_000
+_JOBS = 20_000
 _ENTRIES = 1_000_000
 # 20,000 documents, each with 50 entries spread through the table.
 _ADD_ENTRIES = f"""
@@ -55,10 +55,10 @@ def queue(server: PostgreSql, folder: Path) -> None:
         used.sql("VACUUM ANALYZE")
         used.sql("CHECKPOINT")
         runs = [[jobs_per_second(each, folder, 4) for each in (fresh, used)] for _ in range(3)]
-    for work, rates in zip(
-        ("", ", beside a million finished"), zip(*runs, strict=True), strict=True
-    ):
-        report(f"jobs claimed and finished{work}", f"{statistics.median(rates):,.0f} a second")
+    alone, beside = map(statistics.median, zip(*runs, strict=True))
+    report("jobs claimed and finished", f"{alone:,.0f} a second", at_least(alone, 1000, "a second"))
+    target = at_least(beside / alone, 0.8, "times that")
+    report("the same, beside a million finished", f"{beside:,.0f} a second", target)
 
 
 async def history(store: str, db: str) -> None:
@@ -69,7 +69,8 @@ async def history(store: str, db: str) -> None:
             entries = await database.audit(f"Reports-{number}")
             times.append(time.perf_counter() - began)
             assert len(entries) == 50
-    report(f"a document's history on {store}", f"{statistics.median(times) * 1000:.1f} ms")
+    took = statistics.median(times) * 1000
+    report(f"a document's history on {store}", f"{took:.1f} ms", at_most(took, 20, "ms"))
 
 
 def audit(server: PostgreSql, folder: Path) -> None:

@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pyarrow as pa
-from harness import COMMAND, peak_memory, report, serving
+from harness import COMMAND, at_most, peak_memory, report, serving
 
 from timebuckets.core.events import SCHEMA, Batch
 from timebuckets.sql.store import StoreOptions, catch_up
@@ -82,7 +82,8 @@ def measure(kind: str, case: str) -> None:
             assert (export.returncode, lines) == (0, _COUNTS[case])
             peaks = [f"{size / 2**20:,.0f} MiB" for size in (idle, peak_memory(service.pid), own)]
             figure = "the service {} before and {} at its peak, the command {}".format(*peaks)
-            report(f"{kind}: {case}", f"{figure}; {time.perf_counter() - began:.0f} s")
+            target = at_most(peak_memory(service.pid) / 2**20, 600, "MiB")
+            report(f"{kind}: {case}", f"{figure}; {time.perf_counter() - began:.0f} s", target)
 
 
 if __name__ == "__main__":

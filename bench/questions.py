@@ -1,6 +1,7 @@
-"""Shares, distinct counts and single events: uv run python bench/questions.py [FOLDER]
+"""Shares, distinct counts and single events: uv run python bench/questions.py [FOLDER [load]]
 
-A folder keeps the 100 million events for the next run. docs/performance.md has the method.
+A folder keeps the 100 million events for the next run, and `load` only fills it, or brings it up
+to this build. docs/performance.md has the method.
 """
 
 import json
@@ -19,7 +20,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from harness import Service, report, serving, timed_command
+from harness import Service, at_most, report, serving, timed_command, wait_for_summaries
 
 EVENTS = 100_000_000
 USERS = 200_000
@@ -70,7 +71,8 @@ def shares(service: Service, right: dict[str, float]) -> None:
     found = json.loads(service.get(query | {"every": "all"}))["series"]
     assert {each["labels"]["host"]: each["values"][0] for each in found} == right
     for more in ({"every": "1d"}, {}, {"format": "plotly"}, {"tz": "Europe/Berlin"}):
-        report(f"a year's `{SHARE}` by host, {more}", f"{service.median_ms(query | more):.0f} ms")
+        took = service.median_ms(query | more)
+        report(f"a year's `{SHARE}` by host, {more}", f"{took:.0f} ms", at_most(took, 100, "ms"))
 
 
 def newest(service: Service, right: list[str]) -> None:
@@ -81,7 +83,8 @@ def newest(service: Service, right: list[str]) -> None:
     ]
     for more in ({}, YEAR):
         took = median_ms(lambda more=more: service.get(query | more, "/v1/events"), 15)
-        report(f"the 100 newest errors of one host, {more or 'of all time'}", f"{took:.0f} ms")
+        work = f"the 100 newest errors of one host, {more or 'of all time'}"
+        report(work, f"{took:.0f} ms", at_most(took, 50, "ms"))
 
 
 def several_stats(service: Service) -> None:
@@ -95,12 +98,18 @@ def several_stats(service: Service) -> None:
         alone = [service.median_ms(span | {"stat": stat}, 5) for stat in stats]
         together = service.median_ms(span | {"stat": stats}, 5)
         each = ", ".join(f"{took:.0f}" for took in alone)
-        report(f"{', '.join(stats)} together", f"{together:.0f} ms; alone {each}")
+        target = at_most(together / statistics.mean(alone), 2, "times their mean")
+        report(f"{', '.join(stats)} together", f"{together:.0f} ms; alone {each}", target)
 
 
-def main(folder: Path) -> None:
+def prepare(folder: Path) -> None:
     if not (folder / "right.json").exists():
         load(folder)
+    with serving(folder / "events.duckdb") as service:
+        wait_for_summaries(service.url)
+
+
+def measure(folder: Path) -> None:
     right, db = json.loads((folder / "right.json").read_text()), folder / "events.duckdb"
     query = TENTH | {"every": "1d", "by": "none", "stat": "distinct(tag.user)"}
     with serving(db) as service:
@@ -109,15 +118,19 @@ def main(folder: Path) -> None:
         several_stats(service)
         count = service.count(TENTH | {"every": "all"})
         [ours] = json.loads(service.get(query))["series"]
-        took = service.median_ms(query, 7)
+        took = service.median_ms(query, 5)
         service.report_memory()
     with duckdb.connect(str(db), read_only=True, config={"memory_limit": "512MiB"}) as connection:
         assert [row[1] for row in connection.execute(PLAIN_DISTINCT).fetchall()] == ours["values"]
-        plain = median_ms(lambda: connection.execute(PLAIN_DISTINCT).fetchall())
+        plain = median_ms(lambda: connection.execute(PLAIN_DISTINCT).fetchall(), 5)
     figure = f"{took:,.0f} ms, {took / plain:.2f} times plain SQL"
-    report(f"`distinct(tag.user)` by day over {count:,} events", figure)
+    target = at_most(took / plain, 1.5, "times")
+    report(f"`distinct(tag.user)` by day over {count:,} events", figure, target)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(sys.argv[1] if sys.argv[1:] else scratch))
+        kept = Path(sys.argv[1] if sys.argv[1:] else scratch)
+        prepare(kept)
+        if sys.argv[2:] != ["load"]:
+            measure(kept)

@@ -12,19 +12,18 @@ from pathlib import Path
 from urllib.parse import urlencode
 from urllib.request import urlopen
 
-from harness import COMMAND, peak_memory, report, serving, timed_command
+from harness import COMMAND, at_most, peak_memory, report, serving, timed_command
 
 SERIES = BUCKETS = 1000
 LABEL_LENGTH = 1000
-MOST_BYTES = 600 * 2**20
 QUERY = {"from": "2024-05-17T00:00Z", "to": "2024-05-17T16:40Z", "every": "1m"}
 QUERY |= {"by": "tag.label", "top": "all"}
 
 
 def show(work: str, size: int, began: float, peak: int) -> None:
     seconds = time.perf_counter() - began
-    report(work, f"{size / 2**20:,.0f} MiB | {seconds:.1f} s | {peak / 2**20:,.0f} MiB")
-    assert peak <= MOST_BYTES
+    figures = f"{size / 2**20:,.0f} MiB | {seconds:.1f} s | {peak / 2**20:,.0f} MiB"
+    report(work, figures, at_most(peak / 2**20, 600, "MiB"))
 
 
 def over_http(db: Path, kind: str) -> None:

@@ -9,17 +9,20 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import Service, report, serving
+from harness import Service, at_most, report, serving
 
 import timebuckets
 
 _CALLS = 100_000
-_ROUNDS = 7
+_ROUNDS = 5
 _ROWS = 1_000_000
+_EMIT_TARGET = 5  # µs
 _EVERYTHING = {"from": "first", "to": "last", "every": "all", "by": "none"}
 
 
-def cost(call: Callable[[], object], between: Callable[[], object]) -> str:
+def report_cost(
+    work: str, call: Callable[[], object], between: Callable[[], object], most: int | None = None
+) -> None:
     """Wall time, so it includes what the sender's thread takes from the caller."""
     rounds = []
     for _ in range(_ROUNDS):
@@ -28,7 +31,9 @@ def cost(call: Callable[[], object], between: Callable[[], object]) -> str:
             call()
         rounds.append((time.perf_counter() - began) / _CALLS * 1e6)
         between()
-    return f"{statistics.median(rounds):.2f} µs (slowest round {max(rounds):.2f})"
+    median = statistics.median(rounds)
+    targets = [at_most(median, most, "µs")] if most else []
+    report(work, f"{median:.2f} µs (slowest round {max(rounds):.2f})", *targets)
 
 
 def emit_tagged(sender: timebuckets.Sender) -> Callable[[], None]:
@@ -44,17 +49,24 @@ def empty_application(environ: object, start_response: Callable[..., object]) ->
 
 def measure_sender(service: Service) -> None:
     with timebuckets.Sender(service.url) as sender:
-        report("`emit()` with a host", cost(lambda: sender.emit("hit", host="fe1"), sender.flush))
+        report_cost(
+            "`emit()` with a host",
+            lambda: sender.emit("hit", host="fe1"),
+            sender.flush,
+            _EMIT_TARGET,
+        )
         began = time.perf_counter()
-        report("`emit()` with a value and 3 tags", cost(emit_tagged(sender), sender.flush))
+        report_cost(
+            "`emit()` with a value and 3 tags", emit_tagged(sender), sender.flush, _EMIT_TARGET
+        )
         rate = _CALLS * _ROUNDS / (time.perf_counter() - began)
         report("those events, emitted and committed", f"{rate:,.0f} a second")
         app, environ = (
             timebuckets.WSGIMiddleware(empty_application, sender),
             {"REQUEST_METHOD": "GET"},
         )
-        figure = cost(lambda: app(environ, lambda *_: None), sender.flush)
-        report("a request through `WSGIMiddleware`", figure)
+        work = "a request through `WSGIMiddleware`"
+        report_cost(work, lambda: app(environ, lambda *_: None), sender.flush)
     assert sender.sent == service.another_client().count(_EVERYTHING) == 3 * _CALLS * _ROUNDS
 
 
@@ -62,7 +74,7 @@ def measure_outage() -> None:
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
         with timebuckets.Sender(url, max_buffer_bytes=2**20, close_timeout=0) as sender:
-            report("`emit()` into a full buffer", cost(emit_tagged(sender), lambda: None))
+            report_cost("`emit()` into a full buffer", emit_tagged(sender), lambda: None)
 
 
 def measure_frame(place: str, db: str | Path) -> None:

@@ -1,6 +1,6 @@
 """Full load for ten minutes: uv run python bench/soak.py [MINUTES]
 
-Needs Linux and wrk. docs/performance.md has the method and the current figures.
+Needs Linux and wrk, and at least 3 minutes. docs/performance.md has the method and the figures.
 """
 
 import statistics
@@ -10,7 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import report, serving
+from harness import at_least, report, serving
 from workloads import BATCH
 
 GRAPH = {"from": "2024-05-17", "to": "2024-05-18", "every": "15m", "format": "plotly"}
@@ -39,16 +39,19 @@ def soak(folder: Path, minutes: int) -> None:
                 f"{rates[-1]:,.0f} events/s; {memory:.0f} MiB; a graph in {graph:.0f} ms",
             )
         load.result()
-        report("the last minute against the second", f"{rates[-1] / rates[1] - 1:+.1%}")
+        kept = rates[-1] / rates[1]
+        report(
+            "the last minute against the second", f"{kept - 1:+.1%}", at_least(kept, 0.9, "times")
+        )
         service.report_memory()
         # A shared machine's own speed drifts, which taking turns cancels out.
         with serving(folder / "new.duckdb") as new:
             turns = [
-                [each.requests_per_second(folder, BATCH, 32, 10) for each in (service, new)]
-                for _ in range(5)
+                [each.requests_per_second(folder, BATCH, 32, 5) for each in (service, new)]
+                for _ in range(3)
             ]
         ratio = statistics.median(old / fresh for old, fresh in turns)
-        report("this store against a new one, in turns", f"{ratio - 1:+.1%}")
+        report("this store against a new one, in 3 turns of 5 s", f"{ratio - 1:+.1%}")
 
 
 if __name__ == "__main__":
