@@ -58,6 +58,7 @@ _SETTINGS: dict[str, Any] = {
     "distributed_foreground_insert": 1,
     "insert_quorum": "auto",
     "max_partitions_per_insert_block": 0,  # or one stray time could sink a batch for good
+    "optimize_on_insert": 0,  # the views have grouped their rows already
     "input_format_null_as_default": 0,
     "mutations_sync": 2,
     "distributed_ddl_task_timeout": _LONGEST_STATEMENT_SECONDS,
@@ -76,6 +77,8 @@ _SETTINGS: dict[str, Any] = {
 
 
 class _Dialect(Dialect):
+    fetches_lists = True
+
     def total_time(self, instant: int) -> str:
         return str(instant)
 

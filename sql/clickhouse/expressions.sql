@@ -18,6 +18,19 @@ toInt64({number})
 -- name: tag
 if(mapContains(Tags, '{name}'), Tags['{name}'], NULL)
 
+-- name: bin
+-- Only a user's own INSERT can store infinity or NaN. They share the bin of the largest float.
+toInt32(sign({value}) * (ifNotFinite(floor(log(abs({value})) * 101), 71688) + 80000))
+
+-- name: unpacked
+(SELECT {columns}, Bin, InBin AS Events FROM (
+    SELECT {columns}, Bin, InBin FROM {table} ARRAY JOIN Bins AS Bin, Counts AS InBin
+    WHERE {condition}
+)) AS Unpacked
+
+-- name: lacks_bins
+Binned < Valued
+
 -- name: regex
 match({column}, {pattern})
 

@@ -7,18 +7,19 @@ from typing import TypeVar
 import pyarrow as pa
 
 from timebuckets.core import events
-from timebuckets.core.clock import HOUR, MINUTE
 from timebuckets.core.errors import InvalidInputError
 from timebuckets.core.events import ALL_TIME
 from timebuckets.sql import expiry
 from timebuckets.sql.clickhouse.engine import DIALECT, Session
 from timebuckets.sql.clickhouse.state import State, read_state
+from timebuckets.sql.clickhouse.tiers import FIVE_MINUTES, OLDEST_STATE
 from timebuckets.sql.paging import Outlet
 from timebuckets.sql.query.compiler import union
 from timebuckets.sql.query.conditions import selecting
 from timebuckets.sql.query.dialect import Dialect
 from timebuckets.sql.query.planner import fresh_and_stale
 from timebuckets.sql.query.sources import (
+    BinsTable,
     EventTable,
     ExpiredTable,
     Source,
@@ -35,8 +36,7 @@ from timebuckets.sql.tiers import DAYS, HOURS, QUARTERS, SLOT_ORIGIN, Span, Tier
 
 T = TypeVar("T")
 
-PAGE_ROWS = 100_000
-FIVE_MINUTES = Tier("FiveMinuteSummary", 5 * MINUTE, shortest_read=HOUR)
+PAGE_ROWS = 10_000
 
 
 class Reader:
@@ -56,32 +56,42 @@ class Reader:
             before = state
             state = self._state = read_state(session)
             is_same = (state.horizon, state.epoch) == (before.horizon, before.epoch)
-            if is_same and state.stale.keys() <= before.stale.keys():
+            is_recent = state.now - before.now < OLDEST_STATE
+            if is_same and is_recent and state.stale.keys() <= before.stale.keys():
                 if refusal:
                     raise refusal
                 return result
 
 
 def read_once(work: Work[T], session: Session, state: State, *, use_summaries: bool) -> T:
-    def totals(table: str, tier: Tier) -> TotalsTable:
-        return TotalsTable(DIALECT, session.sql("table_name", table=table), tier)
-
-    tiers = [
-        totals(DAYS.table, DAYS),
-        replace(totals("HostHourSummary", HOURS), fields=frozenset({"host"})),
-        totals(HOURS.table, HOURS),
-        totals(QUARTERS.table, QUARTERS),
-        totals(FIVE_MINUTES.table, replace(FIVE_MINUTES, start=state.horizon)),
-    ]
     sources = Sources(
         DIALECT,
         _unexpired(session, state),
         partial(_tags_seen, session, state, use_summaries=use_summaries),
         expired=_expired(session, state),
-        summaries=[Summaries(tiers)] if use_summaries else [],
+        summaries=[Summaries(_tiers(session, state))] if use_summaries else [],
         stale=state.stale_spans(),
     )
     return run_steps(work(sources), lambda statement: session.table(statement.text))
+
+
+def _tiers(session: Session, state: State) -> list[TotalsTable]:
+    def table(tier: Tier) -> str:
+        return session.sql("table_name", table=tier.table)
+
+    def totals(tier: Tier) -> TotalsTable:
+        return TotalsTable(DIALECT, table(tier), tier)
+
+    binned = () if state.unfilled else (DAYS, HOURS, QUARTERS)
+    return [
+        totals(DAYS),
+        replace(totals(replace(HOURS, table="HostHourSummary")), fields=frozenset({"host"})),
+        totals(HOURS),
+        totals(QUARTERS),
+        totals(replace(FIVE_MINUTES, start=state.horizon)),
+        *map(totals, state.recent_tiers()),
+        *(BinsTable(DIALECT, table(tier), tier, has_hour_column=True) for tier in binned),
+    ]
 
 
 def _unexpired(session: Session, state: State) -> EventTable:
@@ -92,7 +102,8 @@ def _unexpired(session: Session, state: State) -> EventTable:
 def _expired(session: Session, state: State) -> ExpiredTable:
     totals = ", ".join(merged(DIALECT, MERGES))
     table = session.sql("expired", merged=totals, horizon=QUARTERS.slot(state.horizon))
-    return ExpiredTable(DIALECT, table, until=state.horizon)
+    tags = session.sql("table_name", table=expiry.EXPIRED_TAGS.table)
+    return ExpiredTable(DIALECT, table, until=state.horizon, tags_table=tags)
 
 
 def _tags_seen(session: Session, state: State, span: Span, *, use_summaries: bool) -> str:
@@ -121,16 +132,21 @@ def scan(selection: Selection, outlet: Outlet, session: Session) -> None:
 
 
 def scan_expired(selection: Selection, session: Session) -> Page:
-    expired = _expired(session, read_state(session))
-    rows = matching(expired, selection)
+    state = read_state(session)
+    expired = _expired(session, state)
     [(last, count)] = session.rows(
-        "page_end", expired=expired.table, condition=rows, rows=PAGE_ROWS
+        "page_end",
+        condition=matching(expired, selection),
+        horizon=QUARTERS.slot(state.horizon),
+        rows=PAGE_ROWS,
     )
     reached = selection.end if count < PAGE_ROWS else SLOT_ORIGIN + (last + 1) * QUARTERS.width
     rows = matching(expired, replace(selection, end=reached))
-    read = session.sql(
-        "expired_totals", totals=", ".join(MERGES), expired=expired.table, condition=rows
-    )
-    return Page(
-        session.table(read).rename_columns(expiry.SCHEMA.names).cast(expiry.SCHEMA), reached
-    )
+
+    def read(table: str, schema: pa.Schema) -> pa.Table:
+        columns = ", ".join(schema.names)
+        statement = session.sql("expired_totals", columns=columns, table=table, condition=rows)
+        return session.table(statement).cast(schema)
+
+    series, tags = read(expired.table, expiry.SCHEMA), read(expired.tags_table, expiry.TAG_SCHEMA)
+    return Page(expiry.Totals(series, tags), reached)

@@ -15,9 +15,10 @@ UNRENEWED = HOUR
 
 def expire(before: int, session: Session) -> int:
     state = read_state(session)
-    # Before the horizon the summaries are the truth, so it must not pass any that are stale.
+    # Before the horizon the summaries are the truth, so it passes none that is stale or unfilled.
     stale = (max(start, state.horizon) for start, end in state.stale_spans() if end > state.horizon)
-    horizon, count = max(state.horizon, min([before, *stale])), 0
+    unfilled = [state.unfilled.since] if state.unfilled else []
+    horizon, count = max(state.horizon, min([before, *stale, *unfilled])), 0
     if horizon > state.horizon:
         condition = QUARTERS.slots(state.horizon, horizon)
         fields = {"measure": "sum(Events)", "table": QUARTERS.table, "condition": condition}

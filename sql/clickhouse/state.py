@@ -5,6 +5,7 @@ the summaries may be wrong, and the events are read in their place.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -12,13 +13,21 @@ from timebuckets.core import clock
 from timebuckets.core.clock import DAY
 from timebuckets.core.events import ALL_TIME
 from timebuckets.sql.clickhouse.engine import Session
+from timebuckets.sql.clickhouse.tiers import RECENT_TIERS
 from timebuckets.sql.expiry import quarter_ceiling
-from timebuckets.sql.tiers import few_spans
+from timebuckets.sql.tiers import Tier, few_spans
 
 _COLUMNS = ["Kind", "Id", "Since", "Until", "IsOver"]
 _MOST_SPANS = 4  # each adds some ten SELECTs to a query
 
 Span = tuple[int, int]
+
+
+class Unfilled(NamedTuple):
+    """From `since` on, the bins and the recent tiers lack the events of earlier epochs."""
+
+    since: int
+    epoch: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,11 +38,18 @@ class State:
     ttl_days: int  # 0: there is no TTL
     ttl_renewed: int
     announced: int  # where retention is about to put the horizon
+    unfilled: Unfilled | None
+    now: int  # by ClickHouse's clock
 
     def late_before(self) -> int:
         """As far as the horizon can move while a commit is open and its keys are remembered."""
         by_ttl = _ttl_horizon(self.ttl_days, clock.now() + DAY)
         return max(self.horizon, self.announced, by_ttl)
+
+    def recent_tiers(self) -> list[Tier]:
+        """The recent tiers that can be read, each with its start."""
+        tiers = () if self.unfilled else RECENT_TIERS
+        return [each.readable(self.now, self.horizon) for each in tiers]
 
     def stale_spans(self) -> list[Span]:
         """A few, in order and apart, that take in all that is stale."""
@@ -53,7 +69,9 @@ def read_state(session: Session) -> State:
     horizon = max(horizon, _ttl_horizon(days, clock.now()))
     announced = marks.get(("announced", 0), (0, horizon))[1]
     stale = {number: span for (kind, number), span in marks.items() if kind == "stale"}
-    return State(horizon, marks.get(("epoch", 0), (0, 0))[1], stale, days, renewed, announced)
+    epoch, now = marks.get(("epoch", 0), (0, 0))[1], marks["now", 0][1]
+    unfilled = Unfilled(*marks["unfilled", 0]) if ("unfilled", 0) in marks else None
+    return State(horizon, epoch, stale, days, renewed, announced, unfilled, now)
 
 
 def _mark(session: Session, *rows: tuple[str, int, int, int, int]) -> None:
@@ -70,6 +88,10 @@ def mark_stale(session: Session, start: int, end: int) -> int:
 
 def mark_rebuilt(session: Session, stale: dict[int, Span]) -> None:
     _mark(session, *(("stale", number, *span, 1) for number, span in stale.items()))
+
+
+def mark_filled(session: Session, until: int) -> None:
+    _mark(session, ("unfilled", 0, until, 0, int(until >= ALL_TIME[1])))
 
 
 def announce_horizon(session: Session, horizon: int) -> None:

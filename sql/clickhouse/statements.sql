@@ -28,18 +28,19 @@ KILL QUERY WHERE startsWith(query, '{mark}') ASYNC
 
 -- name: marks
 SELECT Kind, Id, max(Since), max(Until) FROM {db}.Mark GROUP BY Kind, Id HAVING max(IsOver) = 0
+UNION ALL SELECT 'now', 0, 0, toUnixTimestamp64Micro(now64(6))
 
 -- name: table_name
 {db}.{table}
 
 -- name: expired
 -- As merges will leave them, so that no answer depends on how far those have come.
-(SELECT Slot, Host, Event, {merged} FROM {db}.QuarterHourSummary AS Part
- WHERE Slot < {horizon} GROUP BY Slot, Host, Event) AS Expired
+(SELECT Slot, Host, Event, {merged}, sum(Part.Binned) AS Binned,
+        mapKeys(sumMap(BinCounts)) AS Bins, mapValues(sumMap(BinCounts)) AS Counts
+ FROM {db}.QuarterHourSummary AS Part WHERE Slot < {horizon} GROUP BY Slot, Host, Event) AS Expired
 
 -- name: expired_totals
-SELECT Slot, CAST(Host AS String), CAST(Event AS String), {totals}
-FROM {expired} WHERE {condition} ORDER BY Slot
+SELECT {columns} FROM {table} WHERE {condition} ORDER BY Slot
 
 -- name: tags_of_events
 SELECT Tag, toUnixTimestamp64Micro(DateTime) AS FirstTime, FirstTime AS LastTime
@@ -58,5 +59,9 @@ SETTINGS max_block_size = 1024, max_threads = 1, read_in_order_use_virtual_row =
 
 -- name: page_end
 SELECT max(Slot), count() FROM (
-    SELECT Slot FROM {expired} WHERE {condition} ORDER BY Slot LIMIT {rows}
+    SELECT Slot FROM (
+        SELECT Slot FROM {db}.QuarterHourSummary WHERE {condition} AND Slot < {horizon}
+        UNION ALL
+        SELECT Slot FROM {db}.ExpiredTagSummary WHERE {condition}
+    ) ORDER BY Slot LIMIT {rows}
 )

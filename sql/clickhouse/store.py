@@ -9,21 +9,26 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-import pyarrow as pa
-
 from timebuckets.core import clock
 from timebuckets.core.backend import CheckReport, Mismatch
 from timebuckets.core.errors import bad_parameter
-from timebuckets.core.events import Batch, SeriesKey
+from timebuckets.core.events import ALL_TIME, Batch, SeriesKey
 from timebuckets.core.phases import phase
-from timebuckets.sql.clickhouse import reader, retention, schema, summaries
+from timebuckets.sql.clickhouse import filling, reader, retention, schema, summaries
 from timebuckets.sql.clickhouse.address import ClickHouseAddress
 from timebuckets.sql.clickhouse.engine import DIALECT, MUTATION_DIALECT, Engine, Session
 from timebuckets.sql.clickhouse.ledger import Claim, Ledger
 from timebuckets.sql.clickhouse.reader import Reader, matching
-from timebuckets.sql.clickhouse.state import announce_horizon, mark_rebuilt, mark_stale, read_state
+from timebuckets.sql.clickhouse.state import (
+    announce_horizon,
+    mark_filled,
+    mark_rebuilt,
+    mark_stale,
+    read_state,
+)
 from timebuckets.sql.clickhouse.writer import Writer
 from timebuckets.sql.control.link import Control
+from timebuckets.sql.expiry import EXPIRED_TAGS, Totals
 from timebuckets.sql.paging import Pages, paged
 from timebuckets.sql.query import extents
 from timebuckets.sql.query.sources import EventTable, ExpiredTable, Work
@@ -113,10 +118,12 @@ class ClickHouseStore:
                 await self._engine.run("upkeep", partial(announce_horizon, horizon=before))
                 await self._wait_for_open_commits()
             await self._rebuild(turn)
+            while await self._fill(turn, before):
+                pass
             with phase("retention"):
                 return await self._engine.run("upkeep", partial(retention.expire, before))
 
-    async def append_expired(self, totals: pa.Table, record: IdempotencyRecord) -> None:
+    async def append_expired(self, totals: Totals, record: IdempotencyRecord) -> None:
         await self._writer.append_expired(totals, record)
 
     async def delete(self, selection: Selection) -> int:
@@ -138,13 +145,15 @@ class ClickHouseStore:
         if self._read_only or self._control_store is None:
             return False
         await self._writer.undo_abandoned()
-        if (await self._engine.run("upkeep", read_state)).stale:
+        state, has_more = await self._engine.run("upkeep", read_state), False
+        if state.stale or state.unfilled:
             async with self._turn_to_rebuild(waits=False) as turn:
                 await self._rebuild(turn)
+                has_more = await self._fill(turn)
         # A service that has only just started has had no chance to renew it.
         if time.monotonic() - self._opened > retention.UNRENEWED / clock.SECOND:
             await self._engine.run("upkeep", retention.end_if_unrenewed)
-        return await self._control_store.maintain()
+        return await self._control_store.maintain() or has_more
 
     async def check(self, *, repair: bool) -> CheckReport:
         report, span = await self._engine.run("read", summaries.compare)
@@ -200,6 +209,20 @@ class ClickHouseStore:
         for start, end in state.stale_spans():
             await self._engine.run("upkeep", partial(mark_stale, start=start, end=end))
 
+    async def _fill(self, turn: Claim | None, until: int = ALL_TIME[1]) -> bool:
+        """Does one step of the fill after an upgrade. Says whether more is left before `until`."""
+        state = await self._engine.run("upkeep", read_state)
+        if not (turn and state.unfilled and state.unfilled.since < until):
+            return False
+        await self._wait_for_open_commits()
+        start, end = await self._engine.run("upkeep", partial(filling.fill_next_days, state))
+        if not await self._ledger.renew(turn):  # so another process may have filled it as well
+            await self._engine.run("upkeep", partial(mark_stale, start=start, end=end))
+            return False
+        await self._engine.run("upkeep", partial(mark_filled, until=end))
+        await self._rebuild(turn)
+        return end < until
+
     async def backup(self, path: Path) -> None:
         raise no_backup()
 
@@ -236,5 +259,7 @@ def _delete(selection: Selection, epoch: int, session: Session) -> int:
     )
     session.run("delete_rows", table="TimedEvent", condition=rows)
     if totals:
+        # The tags go first, so that a deletion that is cut short finds its totals again.
+        session.run("delete_rows", table=EXPIRED_TAGS.table, condition=expired)
         session.run("delete_rows", table=QUARTERS.table, condition=expired)
     return int(events + totals)

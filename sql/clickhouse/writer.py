@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from timebuckets.core import clock
@@ -18,7 +19,7 @@ from timebuckets.core.events import Batch, time_range
 from timebuckets.sql.clickhouse.engine import DIALECT, TOO_MANY_PARTS, Engine, InDoubtError, Session
 from timebuckets.sql.clickhouse.ledger import Claim, Commit, Ledger
 from timebuckets.sql.clickhouse.state import State, mark_stale, raise_horizon, read_state
-from timebuckets.sql.expiry import quarter_ceiling, quarter_floor
+from timebuckets.sql.expiry import EXPIRED_TAGS, Totals, quarter_ceiling, quarter_floor
 from timebuckets.sql.query.sources import times_within
 from timebuckets.sql.store import IdempotencyRecord, commit_unknown
 from timebuckets.sql.tiers import QUARTERS
@@ -54,9 +55,32 @@ def _insert_events(rows: pa.Table, commit: Commit, state: State, session: Sessio
     session.insert("TimedEvent", _with_constants(rows, Batch=commit.batch, Epoch=state.epoch))
 
 
-def _insert_totals(rows: pa.Table, commit: Commit, state: State, session: Session) -> None:
+def _with_times_as_numbers(totals: pa.Table) -> pa.Table:
+    for name in ("FirstTime", "LastTime"):
+        at = totals.schema.get_field_index(name)
+        totals = totals.set_column(at, name, totals[name].cast(pa.int64()))
+    return totals
+
+
+def _with_map_of_bins(series: pa.Table) -> pa.Table:
+    """Null lists become an empty map."""
+    lengths = pc.list_value_length(series["Bins"]).fill_null(0).to_numpy()
+    offsets = np.concatenate([[0], np.cumsum(lengths)])
+    bins, counts = (pc.list_flatten(series[name]).combine_chunks() for name in ("Bins", "Counts"))
+    reached = np.concatenate([[0], np.cumsum(counts.to_numpy())])
+    return (
+        series.drop_columns(["Bins", "Counts"])
+        .append_column("Binned", pa.array(np.diff(reached[offsets])))
+        .append_column("BinCounts", pa.MapArray.from_arrays(offsets, bins, counts))
+    )
+
+
+def _insert_totals(totals: Totals, commit: Commit, state: State, session: Session) -> None:
     raise_horizon(session, quarter_ceiling(commit.last + 1))
-    session.insert(QUARTERS.table, _with_constants(rows, LateBatch=commit.batch, Epoch=state.epoch))
+    tables = {QUARTERS.table: _with_map_of_bins(totals.series), EXPIRED_TAGS.table: totals.tags}
+    for table, rows in tables.items():
+        if rows:
+            session.insert(table, _with_constants(rows, LateBatch=commit.batch, Epoch=state.epoch))
 
 
 def _checking_writes(insert: Callable[[Session], None], session: Session) -> None:
@@ -86,14 +110,13 @@ class Writer:
         rows, first, last = await asyncio.to_thread(_as_rows, batch)
         await self._commit(partial(_insert_events, rows), first, last, records)
 
-    async def append_expired(self, totals: pa.Table, record: IdempotencyRecord) -> None:
-        if not totals:
+    async def append_expired(self, totals: Totals, record: IdempotencyRecord) -> None:
+        if not totals.series:
             await self._ledger.open(None, [record])
             return
-        for name in ("FirstTime", "LastTime"):
-            at = totals.schema.get_field_index(name)
-            totals = totals.set_column(at, name, totals[name].cast(pa.int64()))
-        first, last = totals["FirstTime"].to_numpy().min(), totals["LastTime"].to_numpy().max()
+        totals = Totals(*map(_with_times_as_numbers, totals))
+        first = totals.series["FirstTime"].to_numpy().min()
+        last = totals.series["LastTime"].to_numpy().max()
         await self._commit(partial(_insert_totals, totals), int(first), int(last), [record])
 
     async def _commit(
@@ -178,6 +201,7 @@ def _rows_of(commit: Commit) -> dict[str, str]:
     return {
         "TimedEvent": f"{times} AND Batch = {commit.batch}",
         QUARTERS.table: f"{quarters} AND LateBatch = {commit.batch}",
+        EXPIRED_TAGS.table: f"{quarters} AND LateBatch = {commit.batch}",
     }
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from datetime import UTC, datetime
 
+import pyarrow as pa
 import pytest
 
 from support import clickhouse
@@ -10,6 +11,7 @@ from support.backend import ask, hits, send, totals
 from support.removal import expire
 from timebuckets import TimebucketsError
 from timebuckets.ingest.http.delivery import Delivery
+from timebuckets.sql import expiry
 from timebuckets.sql.clickhouse import ledger, summaries
 from timebuckets.sql.store import IdempotencyRecord, Selection
 
@@ -112,14 +114,19 @@ async def test_copied_totals_that_are_cut_short_count_once(backend, monkeypatch)
         await backend.store.scan_expired(Selection()),
         IdempotencyRecord(b"p", b"p", "", None),
     )
+    tagged = [row | {"Tag": "t", "TagValue": "x"} for row in page.totals.series.to_pylist()]
+    copied = page.totals._replace(tags=pa.Table.from_pylist(tagged, expiry.TAG_SCHEMA))
+    await backend.delete([("host", "a")], dry_run=False)
     with monkeypatch.context() as patch:
         patch.setattr(ledger.Ledger, "release", cut_short)
         with pytest.raises(TimebucketsError):
-            await backend.store.append_expired(page.rows, record)
+            await backend.store.append_expired(copied, record)
     await backend.store._ledger.lapse_all()
     await backend.catch_up()
-    await backend.store.append_expired(page.rows, record)
-    assert await count_each_way(backend) == {4}
+    await backend.store.append_expired(copied, record)
+    assert await count_each_way(backend) == {2}
+    assert await totals(backend, "tag.t") == {"x": 2}
+    assert (await backend.store.scan_expired(Selection())).totals == copied
 
 
 async def test_passing_states_mean_try_again(front, backend):

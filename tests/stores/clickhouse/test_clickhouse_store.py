@@ -107,7 +107,7 @@ def test_the_plain_port_off_loopback_needs_saying_so():
 
 async def test_every_table_syncs(backend, dba):
     tables = dba("SELECT engine_full FROM system.tables WHERE engine LIKE '%MergeTree'")
-    assert len(tables) == 9
+    assert len(tables) == 12
     for (definition,) in tables:
         assert "fsync_after_insert = 1, fsync_part_directory = 1" in definition
 
@@ -196,7 +196,7 @@ async def test_rows_that_the_ttl_takes_while_no_service_runs_count_as_expired(ba
     later = clock.now() + 9 * clock.DAY
     monkeypatch.setattr(clock, "now", lambda: later)
     with pytest.raises(TimebucketsError, match="have expired"):
-        await totals(backend, stat="p50")
+        await totals(backend, where="value>1")
 
 
 @pytest.mark.parametrize("days_later", [0, 4])
@@ -306,7 +306,7 @@ def test_the_engine_parses_every_statement_for_a_cluster(cli, dba):
     ):
         statement = engine.SQL.sql(name, **words).encode().hex()
         assert "ON CLUSTER `big-1`" in dba(f"SELECT formatQuerySingleLine(x'{statement}')")[0][0]
-    assert len(local) == 9
+    assert len(local) == 12
     assert spread == local
     # The engine gets as far as asking for Keeper, which comes after its look at the columns.
     dba("CREATE DATABASE timebuckets")
