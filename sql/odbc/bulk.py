@@ -4,24 +4,26 @@ Triggers note what leaves TimedEvent. A change to ExpiredSummary marks its own h
 """
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from timebuckets.core import events
 from timebuckets.core.clock import SECOND, to_micros
 from timebuckets.core.errors import UnavailableError
 from timebuckets.sql import expiry
 from timebuckets.sql.control.link import Rows
-from timebuckets.sql.odbc import summaries, tables
+from timebuckets.sql.odbc import packing, summaries, tables
 from timebuckets.sql.odbc.dialect import LARGEST_SUMMED
 from timebuckets.sql.odbc.session import Session
 from timebuckets.sql.odbc.writer import as_json, encode_idempotency_records
 from timebuckets.sql.paging import Outlet
 from timebuckets.sql.query.conditions import selecting
+from timebuckets.sql.query.dialect import marked
 from timebuckets.sql.query.listing import decode_tags
 from timebuckets.sql.query.totals import summed_value
 from timebuckets.sql.store import IdempotencyRecord, Page, Selection
@@ -31,6 +33,8 @@ ROWS_AT_ONCE = 10_000
 EXPIRED_ROWS_AT_ONCE = 2000  # below what makes SQL Server lock the whole table
 PAGE_ROWS = 50_000
 _FETCHED_ROWS = 1000  # few, since an event may have 32 long tags
+_EXPIRED = f"timebuckets.{expiry.EXPIRED.table}"
+_EXPIRED_TAGS = "timebuckets.ExpiredTagSummary"
 
 
 class Chunk(NamedTuple):
@@ -70,10 +74,17 @@ async def _has_any(session: Session, table: str, where: str) -> bool:
     return bool(await session.run("any_rows", table=table, condition=where, most=1))
 
 
-async def expire(before: int, session: Session) -> int:
+async def expire(before: int, tags: Sequence[str], session: Session) -> int:
+    """Keeps the totals and bins of a chunk of events, and their totals for each of `tags`."""
     await summaries.limit_stalls(session)
-    summed = summed_value(session.dialect, "Value")
-    chunk = await _remove(session, "expire_events", Selection(end=before), summed=summed)
+    chunk = await _remove(
+        session,
+        "expire_events",
+        Selection(end=before),
+        summed=summed_value(session.dialect, "Value"),
+        bin=session.dialect.sql("bin", value="Value"),
+        tags=marked(as_json(sorted(set(tags)))),
+    )
     return chunk.events if chunk else 0
 
 
@@ -86,22 +97,26 @@ async def delete_expired(selection: Selection, session: Session) -> int | None:
     if not selection.takes_expired:
         return None
     where = _expired_rows(session, selection)
-    [(count, first, last)] = await session.run(
-        "delete_expired", condition=where, most=EXPIRED_ROWS_AT_ONCE
-    )
+    delete = partial(session.run, "delete_expired", condition=where, most=EXPIRED_ROWS_AT_ONCE)
+    # The tags' rows go first, so that a deletion that is cut short leaves none without its total.
+    if await _has_any(session, _EXPIRED_TAGS, where):
+        await delete(table=_EXPIRED_TAGS)
+        return 0
+    [(count, first, last)] = await delete(table=_EXPIRED)
     if count:
         await summaries.mark_stale(session, _start_of(first), _start_of(last + 1))
         return int(count)
-    table = f"timebuckets.{expiry.EXPIRED.table}"
-    return 0 if await _has_any(session, table, where) else None
+    return 0 if await _has_any(session, _EXPIRED, where) else None
 
 
 def _as_table(rows: Rows, schema: pa.Schema) -> pa.Table:
     if not rows:
         return schema.empty_table()
-    columns = dict(zip(schema.names, zip(*rows, strict=True), strict=True))
+    columns: dict[str, Any] = dict(zip(schema.names, zip(*rows, strict=True), strict=True))
     if "tags" in columns:
         columns["tags"] = tuple(map(decode_tags, columns["tags"]))
+    for name in {"Bins", "Counts"} & columns.keys():
+        columns[name] = packing.as_column(columns[name], schema.field(name).type)
     return pa.table(columns, schema=schema)
 
 
@@ -164,28 +179,45 @@ async def _confirm(selection: Selection, count: int, session: Session) -> None:
 
 
 async def scan_expired(selection: Selection, session: Session) -> Page:
-    where = _expired_rows(session, selection)
-    rows = await session.run(
-        "first_rows",
-        columns=_shown(session, expiry.SCHEMA.names),
-        condition=where,
-        table=f"timebuckets.{expiry.EXPIRED.table}",
-        order="Slot",
-        most=PAGE_ROWS,
-    )
-    reached = selection.end if len(rows) < PAGE_ROWS else _start_of(rows[-1][0] + 1)
-    return Page(await asyncio.to_thread(_as_table, rows, expiry.SCHEMA), reached)
+    """Each table gives its first rows, and the page ends where the shorter run of them does."""
+    where, reached, found = _expired_rows(session, selection), selection.end, []
+    for table, schema in ((_EXPIRED, expiry.SCHEMA), (_EXPIRED_TAGS, expiry.TAG_SCHEMA)):
+        rows = await session.run(
+            "first_rows",
+            columns=_shown(session, schema.names),
+            condition=where,
+            table=table,
+            order="Slot",
+            most=ROWS_AT_ONCE,
+        )
+        if len(rows) >= ROWS_AT_ONCE:
+            reached = min(reached, _start_of(rows[-1][0] + 1))
+        found.append(await asyncio.to_thread(_as_table, rows, schema))
+    is_reached = pc.field("Slot") <= expiry.EXPIRED.slot(reached - 1)
+    return Page(expiry.Totals(*(rows.filter(is_reached) for rows in found)), reached)
 
 
-async def append_expired(totals: pa.Table, record: IdempotencyRecord, session: Session) -> None:
+def _encode_totals(totals: pa.Table) -> str:
     rows = totals.to_pylist()
     for row in rows:
         if not abs(row["Total"]) < LARGEST_SUMMED * row["Events"]:
             row["Total"] = 0  # its Smallest or Largest tells readers of the overflow
+        if "Bins" in row:
+            is_whole = row["Bins"] is not None and sum(row["Counts"]) == row["Valued"]
+            for name in ("Bins", "Counts"):
+                row[name] = packing.as_text(row[name]) if is_whole else None
+    return as_json(rows)
+
+
+async def append_expired(
+    totals: expiry.Totals, record: IdempotencyRecord, session: Session
+) -> None:
     await session.run("insert_idempotency_records", encode_idempotency_records([record]))
-    if rows:
-        series = {(row["Host"], row["Event"]) for row in rows}
+    if rows := totals.series:
+        series = set(zip(rows["Host"].to_pylist(), rows["Event"].to_pylist(), strict=True))
         await session.run("insert_series", as_json([{"h": h, "e": e} for h, e in sorted(series)]))
-        await session.run("insert_expired", as_json(rows))
-        first, last = rows[0]["Slot"], rows[-1]["Slot"]
+        await session.run("insert_expired", await asyncio.to_thread(_encode_totals, rows))
+        first, last = pc.min_max(rows["Slot"]).as_py().values()
         await summaries.mark_stale(session, _start_of(first), _start_of(last + 1))
+    if rows := totals.tags:
+        await session.run("insert_expired_tags", await asyncio.to_thread(_encode_totals, rows))

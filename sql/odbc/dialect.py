@@ -9,7 +9,7 @@ from timebuckets.sql.query import dialect as query
 TRACKS = ("events", "summaries")
 LARGEST_SUMMED = 1e280
 
-_FILES = ("schema.sql", "statements.sql", "tables.sql", "control.sql", "bulk.sql")
+_FILES = ("schema.sql", "statements.sql", "tables.sql", "control.sql", "bulk.sql", "bins.sql")
 _BATCH_END = re.compile(r"^GO$", re.MULTILINE)
 
 

@@ -8,8 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
-import pyarrow as pa
-
 from timebuckets.core import clock
 from timebuckets.core.backend import CheckReport, Mismatch
 from timebuckets.core.errors import InvalidInputError, TimebucketsError
@@ -17,6 +15,7 @@ from timebuckets.core.events import Batch, SeriesKey
 from timebuckets.core.phases import phase
 from timebuckets.sql.control.link import ContentionError, Control
 from timebuckets.sql.density import FEWEST_EVENTS
+from timebuckets.sql.expiry import Totals
 from timebuckets.sql.odbc import bulk, checking, reader, schema, space, summaries
 from timebuckets.sql.odbc.control import ServerControl
 from timebuckets.sql.odbc.foreign import ForeignTable
@@ -98,6 +97,7 @@ class ServerStore(_Reading):
     def __init__(self, pool: Pool, access: Access, options: StoreOptions) -> None:
         super().__init__(pool, "begin_read")
         self._use_summaries = options.summaries is not False
+        self._kept_tags = options.summary_tags or ()
         self._read_only = access == "read"
         self._writer = Writer(pool)
         self._next_expiry = 0
@@ -128,7 +128,7 @@ class ServerStore(_Reading):
         return paged(lambda outlet: transact(partial(bulk.scan, selection, outlet)))
 
     async def expire(self, before: int) -> int:
-        transact, work = self._pool.transact, partial(bulk.expire, before)
+        transact, work = self._pool.transact, partial(bulk.expire, before, self._kept_tags)
         with phase("retention"):
             count = await transact("upkeep", "begin_expiry", work, _STEP_SECONDS)
         self._expired += count
@@ -142,7 +142,7 @@ class ServerStore(_Reading):
     async def scan_expired(self, selection: Selection) -> Page:
         return await self._pool.transact("read", self._mode, partial(bulk.scan_expired, selection))
 
-    async def append_expired(self, totals: pa.Table, record: IdempotencyRecord) -> None:
+    async def append_expired(self, totals: Totals, record: IdempotencyRecord) -> None:
         work = partial(bulk.append_expired, totals, record)
         await self._pool.transact("upkeep", "begin_write", work)
 

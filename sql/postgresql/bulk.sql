@@ -9,14 +9,29 @@ WITH gone AS (
         SELECT ctid FROM public.TimedEvent WHERE {condition}
         ORDER BY YYYY, MM, DD, HH, NN, SS LIMIT {most}
     ))
-    RETURNING Host, Event, DateTime, Value, HH, NN
+    RETURNING (DateTime::date - DATE '0001-01-01') * 96 + HH * 4 + NN / 15 AS Slot,
+              Host, Event, DateTime, Value, Tags
+), binned AS (
+    SELECT Slot, Host, Event, CAST({bin} AS integer) AS Bin,
+           count(*) AS Events, count(Value) AS Valued, sum({summed}) AS Total,
+           min(Value) AS Smallest, max(Value) AS Largest,
+           min(DateTime) AS FirstTime, max(DateTime) AS LastTime
+    FROM gone GROUP BY 1, 2, 3, 4
 ), kept AS (
     INSERT INTO timebuckets.ExpiredSummary
-        (Slot, Host, Event, Events, Valued, Total, Smallest, Largest, FirstTime, LastTime)
-    SELECT (DateTime::date - DATE '0001-01-01') * 96 + HH * 4 + NN / 15,
-           Host, Event, count(*), count(Value), sum({summed}),
+        (Slot, Host, Event, Events, Valued, Total, Smallest, Largest, FirstTime, LastTime, Bins, Counts)
+    SELECT Slot, Host, Event, sum(Events), sum(Valued), sum(Total),
+           min(Smallest), max(Largest), min(FirstTime), max(LastTime),
+           coalesce(string_agg(Bin::text, ',' ORDER BY Bin), ''),
+           coalesce(string_agg(nullif(Valued, 0)::text, ',' ORDER BY Bin), '')
+    FROM binned GROUP BY 1, 2, 3 ORDER BY 1
+), kept_by_tag AS (
+    INSERT INTO timebuckets.ExpiredTagSummary
+        (Slot, Host, Event, Tag, TagValue, Events, Valued, Total, Smallest, Largest, FirstTime, LastTime)
+    SELECT Slot, Host, Event, Tag, Tags ->> Tag, count(*), count(Value), sum({summed}),
            min(Value), max(Value), min(DateTime), max(DateTime)
-    FROM gone GROUP BY 1, 2, 3 ORDER BY 1
+    FROM gone CROSS JOIN json_array_elements_text(CAST({tags} AS json)) AS named (Tag)
+    GROUP BY 1, 2, 3, 4, 5 ORDER BY 1
 )
 SELECT count(*), max(DateTime) FROM gone;
 
@@ -32,8 +47,8 @@ SELECT count(*), max(DateTime) FROM gone;
 
 -- name: delete_expired
 WITH gone AS (
-    DELETE FROM timebuckets.ExpiredSummary WHERE ctid = ANY (ARRAY(
-        SELECT ctid FROM timebuckets.ExpiredSummary WHERE {condition} ORDER BY Slot LIMIT {most}
+    DELETE FROM {table} WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM {table} WHERE {condition} ORDER BY Slot LIMIT {most}
     ))
     RETURNING Events, Slot
 )
@@ -58,8 +73,18 @@ SELECT (current_setting('transaction_isolation') = 'repeatable read')::integer;
 
 -- name: insert_expired
 INSERT INTO timebuckets.ExpiredSummary
-    (Slot, Host, Event, Events, Valued, Total, Smallest, Largest, FirstTime, LastTime)
+    (Slot, Host, Event, Events, Valued, Total, Smallest, Largest, FirstTime, LastTime, Bins, Counts)
 SELECT * FROM json_to_recordset(CAST(? AS json)) AS given (
     "Slot" int, "Host" text, "Event" text, "Events" bigint, "Valued" bigint, "Total" float8,
+    "Smallest" float8, "Largest" float8, "FirstTime" timestamp, "LastTime" timestamp,
+    "Bins" text, "Counts" text
+);
+
+-- name: insert_expired_tags
+INSERT INTO timebuckets.ExpiredTagSummary
+    (Slot, Host, Event, Tag, TagValue, Events, Valued, Total, Smallest, Largest, FirstTime, LastTime)
+SELECT * FROM json_to_recordset(CAST(? AS json)) AS given (
+    "Slot" int, "Host" text, "Event" text, "Tag" text, "TagValue" text,
+    "Events" bigint, "Valued" bigint, "Total" float8,
     "Smallest" float8, "Largest" float8, "FirstTime" timestamp, "LastTime" timestamp
 );

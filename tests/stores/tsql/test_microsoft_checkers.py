@@ -123,7 +123,7 @@ async def explain_a_sample(reader):
 
 
 async def use_everything(open_backend, dba):
-    backend = await open_backend(summaries=True)
+    backend = await open_backend(summaries=True, summary_tags="t")
     await send(backend, hits("2020-01-01T00:00Z", "2021-01-01T00:00Z", value=1, tags={"t": "x"}))
     await backend.store.append(Batch(), [IdempotencyRecord(bytes(16), bytes(16), "", None)])
     with pytest.raises(KeyTakenError):
@@ -300,6 +300,11 @@ async def test_every_statement_passes_and_known_bad_ones_do_not(
     [whole_table] = [batch for batch in definitions if "TABLE timebuckets.Sale" in batch]
     definitions.insert(1, whole_table.replace("UQ_Sale", "UQ_Twin").replace("Sale", "Purchase"))
     statements = [re.sub(r"(Purchase ADD) (\w+)", r"\1 new_\2", batch) for batch in statements]
+    [alter] = [batch for batch in statements if "ALTER TABLE timebuckets.ExpiredSummary" in batch]
+    added = alter.partition(" ADD ")[2].rstrip(";")
+    expired = "CREATE TABLE timebuckets.ExpiredSummary ("
+    definitions = [batch.replace(expired, f"{expired}{added},") for batch in definitions]
+    statements[statements.index(alter)] = re.sub(r"(\w+ varchar)", r"new_\1", alter)
     with plain_sql.in_tsql():
         for_people = [
             await plain_sql.written(source, each) for each in plain_sql.chosen_questions()
