@@ -30,7 +30,7 @@ FROM (
     SELECT Slot, Host, Event, Bin, COUNT_BIG(*) AS Events, COUNT_BIG(Value) AS Valued,
            SUM({summed}) AS Total, MIN(Value) AS Smallest, MAX(Value) AS Largest,
            MIN(DateTime) AS FirstTime, MAX(DateTime) AS LastTime
-    FROM (SELECT Slot, Host, Event, DateTime, Value, CAST({bin} AS int) AS Bin FROM @gone) AS Placed
+    FROM (SELECT Slot, Host, Event, DateTime, Value, {bin} AS Bin FROM @gone) AS Placed
     GROUP BY Slot, Host, Event, Bin
 ) AS Binned
 GROUP BY Slot, Host, Event;

@@ -34,7 +34,7 @@ EXPIRED_ROWS_AT_ONCE = 2000  # below what makes SQL Server lock the whole table
 PAGE_ROWS = 50_000
 _FETCHED_ROWS = 1000  # few, since an event may have 32 long tags
 _EXPIRED = f"timebuckets.{expiry.EXPIRED.table}"
-_EXPIRED_TAGS = "timebuckets.ExpiredTagSummary"
+_EXPIRED_TAGS = f"timebuckets.{expiry.EXPIRED_TAGS.table}"
 
 
 class Chunk(NamedTuple):

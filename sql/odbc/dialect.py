@@ -9,7 +9,7 @@ from timebuckets.sql.query import dialect as query
 TRACKS = ("events", "summaries")
 LARGEST_SUMMED = 1e280
 
-_FILES = ("schema.sql", "statements.sql", "tables.sql", "control.sql", "bulk.sql", "bins.sql")
+_FILES = ("schema.sql", "statements.sql", "tables.sql", "control.sql", "bulk.sql", "expired.sql")
 _BATCH_END = re.compile(r"^GO$", re.MULTILINE)
 
 
@@ -26,8 +26,11 @@ class Dialect(query.Dialect):
 
     def __init__(self, name: str) -> None:
         shared = [("odbc", "portable.sql"), ("odbc", "backfill.sql"), ("control", "portable.sql")]
-        super().__init__(name, [*shared, *((name, file) for file in _FILES)])
         self.is_sql_server = name == "mssql"
+        self.has_detail_tiers = not self.is_sql_server  # those of bins, and the recent ones
+        self.fetches_lists = not self.is_sql_server  # as text, which the reader splits
+        own = [*_FILES, "details.sql"] if self.has_detail_tiers else _FILES
+        super().__init__(name, [*shared, *((name, file) for file in own)])
         self.migrations: dict[str, list[Migration]] = {
             track: load_migrations(f"timebuckets.sql.{name}", f"migrations/{track}")
             for track in TRACKS

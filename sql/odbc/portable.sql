@@ -110,8 +110,8 @@ FROM timebuckets.PendingTag WHERE Id <= {upto}
 GROUP BY Slot, Tag
 
 -- name: tier_rows
--- The buckets of these totals are the tier's slots.
-SELECT Bucket * {quarters} / 4 % 24 AS HH, Bucket AS Slot, Label0 AS Host, Label1 AS Event,
+-- The buckets of these totals are the tier's slots, of which {slots} take {hours} hours.
+SELECT Bucket * {hours} / {slots} % 24 AS HH, Bucket AS Slot, Label0 AS Host, Label1 AS Event,
        Events, Valued, Total, Smallest, Largest, FirstTime, LastTime
 FROM ({totals}) AS Totals
 
@@ -173,8 +173,8 @@ WHERE (e.Events IS NULL OR s.Events IS NULL OR e.Events <> s.Events OR e.Valued 
            AND ABS(e.Total - s.Total) > 1e-9 * e.Valued * (1e-200 + ABS(COALESCE(e.Largest, 0)))))
   AND NOT EXISTS (
       SELECT 1 FROM timebuckets.StaleSpan
-      WHERE StartSlot * 4 < (COALESCE(e.Bucket, s.Bucket) + 1) * {quarters}
-        AND COALESCE(e.Bucket, s.Bucket) * {quarters} < EndSlot * 4
+      WHERE CAST(StartSlot AS bigint) * {slots} < (COALESCE(e.Bucket, s.Bucket) + 1) * {hours}
+        AND COALESCE(e.Bucket, s.Bucket) * {hours} < CAST(EndSlot AS bigint) * {slots}
   )
 {hints};
 

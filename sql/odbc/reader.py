@@ -13,7 +13,7 @@ from timebuckets.core.parts import PARTS
 from timebuckets.core.query.predicates import on_names
 from timebuckets.sql import expiry
 from timebuckets.sql.control.link import Rows
-from timebuckets.sql.odbc import tables
+from timebuckets.sql.odbc import bins, packing, recent, tables
 from timebuckets.sql.odbc.dialect import Dialect
 from timebuckets.sql.odbc.profiles import Profiles
 from timebuckets.sql.odbc.schema import has_idle_triggers, has_summaries
@@ -51,8 +51,7 @@ def _as_table(rows: Rows, schema: pa.Schema) -> pa.Table:
         for at in range(0, len(rows), _ROWS_AT_ONCE)
     )
     batches = [
-        pa.record_batch([pa.array(column) for column in part], schema.names).cast(schema)
-        for part in parts
+        pa.record_batch(list(map(packing.as_column, part, schema.types)), schema) for part in parts
     ]
     return pa.Table.from_batches(batches, schema)
 
@@ -102,22 +101,31 @@ class KeptTiers(NamedTuple):
     ready: Sequence[Tier]  # whole, and so read
     rebuilt_up_to: int | None  # after a change of those that are kept
     is_review_due: bool
+    details: recent.Details | None  # where the server has those tiers
 
 
 async def kept_tiers(session: Session) -> KeptTiers:
-    [(kept, ready, slot, events_until_review)] = await session.run("kept_tiers")
+    [(kept, ready, slot, events_until_review, *more)] = await session.run("kept_tiers")
     reached = None if slot is None else from_hour_slot(slot)
-    return KeptTiers(TIERS[:kept], TIERS[:ready], reached, events_until_review <= 0)
+    details = recent.Details.of(*more) if session.dialect.has_detail_tiers else None
+    return KeptTiers(TIERS[:kept], TIERS[:ready], reached, events_until_review <= 0, details)
+
+
+def _summaries_of(dialect: Dialect, kept: KeptTiers) -> list[Summaries]:
+    tiers: list[Summary] = [tables.summary(dialect, tier) for tier in kept.ready]
+    if HOURS in kept.ready:
+        tiers.insert(1, Profiles(dialect))
+    if not (kept.details and kept.details.are_ready):
+        return [Summaries(tiers, tables.quarters(dialect, "PendingSummary"))]
+    tiers += [tables.summary(dialect, tier) for tier in kept.details.recent]
+    return [Summaries(tiers, recent.PendingTotals(dialect)), bins.summaries(dialect, kept.ready)]
 
 
 async def sources_of(session: Session, *, use_summaries: bool = True) -> Sources:
     dialect, stale, summaries = session.dialect, [ALL_TIME], []
     if use_summaries and await has_summaries(session) and not await has_idle_triggers(session):
-        stale, ready = await stale_spans(session), (await kept_tiers(session)).ready
-        tiers: list[Summary] = [tables.summary(dialect, tier) for tier in ready]
-        if HOURS in ready:
-            tiers.insert(1, Profiles(dialect))
-        summaries = [Summaries(tiers, tables.quarters(dialect, "PendingSummary"))] if ready else []
+        stale, kept = await stale_spans(session), await kept_tiers(session)
+        summaries = _summaries_of(dialect, kept) if kept.ready else []
 
     def tags_seen(span: Span) -> str:
         summarized = [] if stale == [ALL_TIME] else [dialect.sql("summarized_tags")]

@@ -20,6 +20,8 @@ async def tidy(session: Session, *, events_too: bool = False) -> None:
         await run_script(session, "tidy_events")
     if await has_summaries(session):
         await run_script(session, "tidy_summaries")
+        if session.dialect.has_detail_tiers:
+            await run_script(session, "tidy_details")
     for (table,) in await session.run("mostly_empty_tables", events_too=int(events_too)):
         await session.run("limit_rewrite")
         try:

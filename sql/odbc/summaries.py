@@ -6,6 +6,7 @@ account. So an answer is exact however far this work has come. Each step runs in
 
 from collections.abc import Sequence
 from dataclasses import replace
+from fractions import Fraction
 from typing import NamedTuple
 
 from timebuckets.core.clock import DAY, HOUR
@@ -13,8 +14,8 @@ from timebuckets.core.events import ALL_TIME
 from timebuckets.core.grid import Grid, Run
 from timebuckets.core.parts import part_ranges
 from timebuckets.sql import density
-from timebuckets.sql.expiry import EXPIRED
-from timebuckets.sql.odbc import profiles, tables
+from timebuckets.sql.expiry import EXPIRED, quarter_ceiling
+from timebuckets.sql.odbc import bins, profiles, recent, tables
 from timebuckets.sql.odbc.dialect import Dialect
 from timebuckets.sql.odbc.reader import (
     KeptTiers,
@@ -62,9 +63,15 @@ def totals_of(dialect: Dialect, tier: Tier, sources: Sequence[Source], start: in
     return Compiler(dialect, shape, scans).totals()
 
 
+def slots_and_hours(tier: Tier) -> dict[str, int]:
+    """So many of the tier's slots take so many hours."""
+    width = Fraction(tier.width, HOUR)
+    return {"slots": width.denominator, "hours": width.numerator}
+
+
 def rows_of(dialect: Dialect, tier: Tier, sources: Sequence[Source], start: int, end: int) -> str:
     totals = totals_of(dialect, tier, sources, start, end)
-    return dialect.sql("tier_rows", quarters=tier.width // QUARTERS.width, totals=totals)
+    return dialect.sql("tier_rows", totals=totals, **slots_and_hours(tier))
 
 
 def all_events(dialect: Dialect) -> list[Source]:
@@ -91,7 +98,10 @@ async def limit_stalls(session: Session) -> None:
 
 
 async def has_work(session: Session) -> bool:
-    return await has_summaries(session) and bool((await session.run("has_work"))[0][0])
+    if not await has_summaries(session):
+        return False
+    [(has_some,)] = await session.run("has_work")
+    return bool(has_some) or (session.dialect.has_detail_tiers and await bins.has_pending(session))
 
 
 async def compact(session: Session) -> Step | None:
@@ -106,8 +116,14 @@ async def compact(session: Session) -> Step | None:
     tiers = await kept_tiers(session)
     if has_reviewed := tiers.is_review_due:
         tiers = await _review(session, tiers)
+    if tiers.details and await recent.review(session, tiers.details):
+        tiers = await kept_tiers(session)
     if rows:
-        await _fold_pending(session, tiers.kept, f"Id <= {upto}")
+        await _fold_pending(session, tiers, f"Id <= {upto}")
+    has_more_values = False
+    if tiers.details:
+        await recent.prune(session, tiers.details)
+        has_more_values = await bins.fold_pending(session, tiers.kept)
     [(upto, tags)] = await session.run("next_pending", most=ROWS_PER_STEP, table="PendingTag")
     if tags:
         await session.run("merge_tags", seen=session.dialect.sql("pending_tags", upto=upto))
@@ -122,15 +138,18 @@ async def compact(session: Session) -> Step | None:
             return Step(rows, True, ends_rebuild=True)
         await session.run("advance_rebuild", slot=HOURS.slot(end))
     has_more = bool(stale) or tiers.rebuilt_up_to is not None or ROWS_PER_STEP in (rows, tags)
-    return Step(rows, has_more, has_reviewed)
+    return Step(rows, has_more or has_more_values, has_reviewed)
 
 
-async def _fold_pending(session: Session, kept: Sequence[Tier], where: str) -> None:
+async def _fold_pending(session: Session, tiers: KeptTiers, where: str) -> None:
     slots = Timeline("Slot", SLOT_ORIGIN, QUARTERS.width)
     pending = [WholeTable("timebuckets.PendingSummary", where, slots)]
-    for tier in kept:
+    for tier in tiers.kept:
         await _merge(session, tier, pending, *ALL_TIME)
-    if HOURS in kept:
+    for tier in tiers.details.recent if tiers.details else ():
+        finer = [recent.PendingTotals(session.dialect, where)]
+        await _merge(session, tier, finer, tier.start, ALL_TIME[1])
+    if HOURS in tiers.kept:
         await _merge_profiles(session, pending, *ALL_TIME)
     await session.run("delete_rows", table="PendingSummary", condition=where)
 
@@ -216,7 +235,25 @@ async def _summarize_again(session: Session, tiers: KeptTiers, start: int, end: 
         await _merge_profiles(session, made_from(QUARTERS), *days)
     if DAYS in kept:
         await _merge(session, DAYS, made_from(HOURS), *days)
+    if tiers.details:
+        await bins.summarize_again(session, kept, (start, end), days)
+        await _summarize_recent_again(session, tiers.details.recent, start, end)
     return end
+
+
+async def _summarize_recent_again(
+    session: Session, tiers: Sequence[Tier], start: int, end: int
+) -> None:
+    dialect = session.dialect
+    seeking = outermost_expired(dialect, EXPIRED.slots(start, end), last=True)
+    if (last_expired := await run_steps(session, seeking)) is not None:
+        await recent.start_after(session, last_expired)
+    earliest = start if last_expired is None else quarter_ceiling(last_expired + 1)
+    for tier in tiers:
+        where = tables.tier_condition(tier, start, end)
+        await session.run("delete_rows", table=tier.table, condition=where)
+        if (since := max(earliest, tier.start)) < end:
+            await _merge(session, tier, [tables.events(dialect)], since, end)
 
 
 async def mark_stale(session: Session, start: int = ALL_TIME[0], end: int = ALL_TIME[1]) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from timebuckets.core.clock import HOUR, SECOND
 from timebuckets.core.parts import PARTS, PartRange, part_ranges, parts_needed
-from timebuckets.sql.expiry import EXPIRED
+from timebuckets.sql.expiry import EXPIRED, EXPIRED_TAGS
 from timebuckets.sql.query.compiler import union
 from timebuckets.sql.query.dialect import Dialect
 from timebuckets.sql.query.numbering import Timeline, whole
@@ -86,7 +86,8 @@ def events(dialect: Dialect) -> IndexedEvents:
 
 
 def expired(dialect: Dialect) -> ExpiredTable:
-    return ExpiredTable(dialect, f"timebuckets.{EXPIRED.table}")
+    tags = f"timebuckets.{EXPIRED_TAGS.table}"
+    return ExpiredTable(dialect, f"timebuckets.{EXPIRED.table}", tags_table=tags)
 
 
 def summary(dialect: Dialect, tier: Tier) -> IndexedTier:

@@ -12,7 +12,7 @@ WITH gone AS (
     RETURNING (DateTime::date - DATE '0001-01-01') * 96 + HH * 4 + NN / 15 AS Slot,
               Host, Event, DateTime, Value, Tags
 ), binned AS (
-    SELECT Slot, Host, Event, CAST({bin} AS integer) AS Bin,
+    SELECT Slot, Host, Event, {bin} AS Bin,
            count(*) AS Events, count(Value) AS Valued, sum({summed}) AS Total,
            min(Value) AS Smallest, max(Value) AS Largest,
            min(DateTime) AS FirstTime, max(DateTime) AS LastTime

@@ -46,4 +46,6 @@ DROP TABLE timebuckets.QuarterHourSummary, timebuckets.HourSummary, timebuckets.
            timebuckets.TagSummary, timebuckets.PendingSummary, timebuckets.PendingTag,
            timebuckets.DayProfile, timebuckets.StaleSpan, timebuckets.SummaryLock,
            timebuckets.KeptTiers;
+DROP TABLE IF EXISTS timebuckets.PendingValues, timebuckets.HourBins, timebuckets.DayBins,
+           timebuckets.MinuteSummary, timebuckets.FiveSecondSummary, timebuckets.SecondSummary;
 DELETE FROM timebuckets.SchemaJournal WHERE Track = 'summaries';

@@ -28,6 +28,8 @@ def _side(text, group):
 class Twin(Dialect):
     def __init__(self):
         super().__init__("postgresql")
+        self.has_detail_tiers = MSSQL.has_detail_tiers
+        self.fetches_lists = MSSQL.fetches_lists
         self.used = set()
         self.migrations = {
             track: [

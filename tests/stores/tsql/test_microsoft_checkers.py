@@ -182,11 +182,12 @@ async def use_everything(open_backend, dba):
     while await store.expire(1_600_000_200 * 10**6):
         pass
     await store.append_expired(
-        (await store.scan_expired(Selection())).rows,
+        (await store.scan_expired(Selection())).totals,
         IdempotencyRecord(b"1" * 16, bytes(16), "", None),
     )
     for reader in readers[:2]:
         await ask(reader, **span, every="1d", stat="mean")
+        await ask(reader, **span, every="1mo", stat=["p99", "share(tag.t>=500)"])
         await all_pages(reader, **span, host="a")
         await reader.series()
     await backend.check(repair=True)

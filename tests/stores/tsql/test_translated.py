@@ -65,7 +65,7 @@ def test_computed_columns(engine, whose):
     assert rows == [(*moment.timetuple()[:6], moment.isoweekday() % 7 + 1) for moment in moments]
 
 
-def copy_tables(dba, engine, tables=(*SUMMARIES, "ExpiredSummary")):
+def copy_tables(dba, engine, tables=(*SUMMARIES, "ExpiredSummary", "ExpiredTagSummary")):
     """The summaries are PostgreSQL's own; YYYY..SS come from the T-SQL."""
     with dba.connect() as connection:
         for name in (
@@ -94,9 +94,9 @@ async def test_bucket_selects_agree_with_a_naive_count(
 ):
     chance, moment = random.Random(zone), datetime.fromisoformat(moment).replace(tzinfo=UTC)
     events = [varied_event(moment, chance) for _ in range(800)]
-    writer = await open_backend()
+    writer = await open_backend(summary_tags="t")
     await send(writer, events[:400])
-    await send(writer, hits("1901-01-01T00:00Z", value=1))
+    await send(writer, hits("1901-01-01T00:00Z", value=1, tags={"t": "x"}))
     assert await writer.store.expire(-60 * 365 * 86400 * 10**6) == 1
     await writer.catch_up()
     monkeypatch.setattr(type(writer), "catch_up", lambda _: asyncio.sleep(0))

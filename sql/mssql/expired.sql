@@ -1,4 +1,4 @@
--- Percentile bins. Bins and Counts are lists of integers with commas between.
+-- The words for the detail of expired events. Bins and Counts are integers with commas between.
 
 -- name: unpacked
 -- Grouping by position pairs the entries of the two lists. A join would try every pair.
@@ -17,3 +17,7 @@
 
 -- name: lacks_bins
 (Bins IS NULL AND Valued > 0)
+
+-- name: stored_tag
+-- With the mark that `label` puts after an event's tag.
+({text} + NCHAR(1)) COLLATE Latin1_General_100_BIN2
