@@ -43,6 +43,8 @@ U = TypeVar("U")
 log = logging.getLogger(__name__)
 
 _HINT_SECONDS = 3
+_SHORT_QUERY = 500  # characters
+_SMALL_CELLS = 50_000
 _LARGE_CELLS = 500_000  # larger results are written one at a time, to bound their memory
 
 
@@ -56,6 +58,12 @@ class QueryOptions:
     max_unread_bytes: int = 256 * 2**20
 
 
+def _size(result: Result) -> int:
+    if result.query.fills_empty:
+        return len(result.buckets) * max(1, len(result.series))
+    return len(result.cells.value)
+
+
 class Queries:
     def __init__(self, store: EventStore, options: QueryOptions) -> None:
         self._store = store
@@ -66,6 +74,7 @@ class Queries:
         self.admitted = 0  # running, or waiting for their turn
         self._unread_bytes = 0
         self._settled = Settled()
+        self._zones = {"UTC"}  # those that have been read
         self.on_query: Callable[[float], None] = lambda seconds: None
         self._threads = ThreadPoolExecutor(options.max_running, "query")
         self._large_thread = ThreadPoolExecutor(1, "query-large")
@@ -73,13 +82,35 @@ class Queries:
     async def answer(self, parameters: Pairs) -> Answer:
         now = clock.now() + 1  # `to` is excluded, and an event of this very microsecond must count
         async with self._turn() as limit:
-            query = await self._in_thread(lambda: parse_query(parameters, now))
+            query = await self._parse(parameters, now)
             if query.format == "sql":
                 text = await self._evaluate(lambda evaluation: evaluation.plain_sql(query), now)
                 hints = await self._hints(query, None, now, limit)
                 return Answer(text.encode(), "text/plain; charset=utf-8", hints)
             finish = partial(render, most_cells=self._options.max_cells)
-            return await self._run(query, now, finish, hints_within=limit)
+            found = await self._evaluate(partial(self._answer_if_small, query, finish), now)
+            if isinstance(found, Answer):
+                return found
+            return await self._finish(found, finish, hints_within=limit)
+
+    async def _parse(self, parameters: Pairs, now: int) -> Query:
+        """A usual query is parsed sooner than a thread could hand it back. A zone is read once."""
+        is_short = sum(len(name) + len(text) + 2 for name, text in parameters) <= _SHORT_QUERY
+        if is_short and all(text in self._zones for name, text in parameters if name == "tz"):
+            return parse_query(parameters, now)
+        query = await self._in_thread(partial(parse_query, parameters, now))
+        self._zones.add(query.calendar.zone.key)
+        return query
+
+    def _answer_if_small(
+        self, query: Query, finish: Callable[[Result], Answer], evaluation: Evaluation
+    ) -> Steps[Answer | Result]:
+        """Written on the store's thread: each return to a busy event loop means a wait."""
+        result = yield from evaluation.of(query)
+        is_quick = _size(result) <= _SMALL_CELLS and query.format not in ("png", "html")
+        if is_quick and not self._settled.open_doubts(query, result, result.span.now):
+            return finish(result)
+        return result
 
     @contextmanager
     def reading(self, body: LongBody) -> Iterator[AsyncIterator[bytes]]:
@@ -107,7 +138,8 @@ class Queries:
     ) -> T:
         """What `finish`, run on a thread, makes of the result of a query that is asked at `now`."""
         async with self._turn() as limit:
-            return await self._run(query, now, finish, limit if with_hints else None)
+            result = await self._evaluate(lambda evaluation: evaluation.of(query), now)
+            return await self._finish(result, finish, limit if with_hints else None)
 
     async def hints(self, result: Result) -> list[Note]:
         """The notes on mistyped names, for a result that came without them."""
@@ -157,18 +189,13 @@ class Queries:
         await self._in_thread(lambda: self._settled.add(query, settled, now))
         return notes
 
-    async def _run(
-        self,
-        query: Query,
-        now: int,
-        finish: Callable[[Result], T],
-        hints_within: asyncio.Timeout | None,
+    async def _finish(
+        self, result: Result, finish: Callable[[Result], T], hints_within: asyncio.Timeout | None
     ) -> T:
-        result = await self._evaluate(lambda evaluation: evaluation.of(query), now)
+        query, now = result.query, result.span.now
         if hints_within and (hints := await self._hints(query, result, now, hints_within)):
             result = replace(result, notes=[*result.notes, *hints])
-        size = len(result.buckets) * max(1, len(result.series))
-        threads = self._threads_for(size if query.fills_empty else len(result.cells.value))
+        threads = self._threads_for(_size(result))
         threads = self._large_thread if query.format == "png" else threads
         return await asyncio.wrap_future(threads.submit(finish, result))
 
