@@ -53,7 +53,10 @@ def fetch(
     )
     schema = pa.schema(columns.items())
     table = yield Statement(text, schema)
-    return table.rename_columns(schema.names).cast(schema)
+    # Table.cast would call a kernel for each column, and give up the GIL each time.
+    pairs = zip(table.columns, schema.types, strict=True)
+    cast = [column if column.type == kind else column.cast(kind) for column, kind in pairs]
+    return pa.Table.from_arrays(cast, schema=schema)
 
 
 def advance(steps: Steps[T], rows: pa.Table | None) -> Statement | Finished[T]:
