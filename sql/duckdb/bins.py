@@ -1,13 +1,18 @@
 """The set of tiers that has the bins of the values, for percentiles."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from timebuckets.core.clock import DAY, HOUR, SECOND
-from timebuckets.sql.duckdb.session import DIALECT, Cursor, execute
+from timebuckets.sql.duckdb import packing
+from timebuckets.sql.duckdb.session import DIALECT, Cursor, execute, run_with_table, select
 from timebuckets.sql.duckdb.tiers import STORED_EXPIRED, ExpiredTables, Tiers, second_of_slot
 from timebuckets.sql.query.sources import BinsTable, times_within
 from timebuckets.sql.templates import load_statements
-from timebuckets.sql.tiers import DAYS, HOURS, MINUTES, QUARTERS, Tier
+from timebuckets.sql.tiers import DAYS, HOURS, MINUTES, QUARTERS, SECONDS, Tier
 
 SQL = load_statements("timebuckets.sql.duckdb", "bins.sql")
 BIN_OF_VALUE = DIALECT.sql("bin", value="Value")
@@ -15,6 +20,8 @@ LONG_TIERS = (DAYS, HOURS)  # a quarter hour seldom has two values in one bin
 
 # The buckets of the last hour. A single second would have about a bin for each event.
 _QUARTER_MINUTES = Tier("QuarterMinuteBins", 15 * SECOND)
+_EVENTS_AT_ONCE = 1_200_000  # a step of the summaries, and its last batch
+_PACKED_ROWS_AT_ONCE = 5000
 _TABLES = {DAY: "DayBins", HOUR: "HourBins", MINUTES.width: "MinuteBins"}
 
 
@@ -41,51 +48,92 @@ class BinTiers(Tiers):
         cursor.execute(SQL["create"].format(table=self.table(tier)))
 
     def add_events(self, cursor: Cursor, condition: str) -> None:
-        finest = second_of_slot(self.kept[-1]) if self.kept else "NULL::BIGINT"
-        second = self.recent_second(otherwise=finest)
-        self._add(
-            cursor, SQL["of_events"].format(second=second, bin=BIN_OF_VALUE, condition=condition)
-        )
+        if self.kept:
+            second = self.recent_second(otherwise=second_of_slot(self.kept[-1]))
+        elif self.recent:
+            second = self.recent_second(otherwise="0")
+            condition += f" AND DateTime >= {DIALECT.time(min(e.start for e in self.recent))}"
+        else:
+            return
+        valued = f"Value IS NOT NULL AND {condition}"
+        for rows in _chunks(cursor, "TimedEvent", valued, _EVENTS_AT_ONCE):
+            events = SQL["of_events"].format(second=second, bin=BIN_OF_VALUE, condition=rows)
+            self._add(cursor, packing.of_events(select(cursor, events).to_arrow_table()))
 
     def add_expired(
         self, cursor: Cursor, condition: str, tables: ExpiredTables = STORED_EXPIRED
     ) -> None:
-        rows = _unpacked(tables.series, QUARTERS, f"HasBins AND {condition}")
-        replace(self, recent=())._add(cursor, rows)
+        binned = f"HasBins AND Valued > 0 AND {condition}"
+        for packed in _packed_rows(cursor, tables.series, QUARTERS, binned):
+            replace(self, recent=())._add(cursor, packed)
 
     def add_per_host(self, cursor: Cursor, start: int, end: int) -> None:
-        days = _unpacked(self.table(DAYS), DAYS, DAYS.slots(start, end))
-        self.per_host()._extend(cursor, DAYS, f"({days})", DAYS.slot(start), DAYS.slot(end - 1))
+        for packed in _packed_rows(cursor, self.table(DAYS), DAYS, DAYS.slots(start, end)):
+            self.per_host()._extend(cursor, DAYS, packing.merged(packed.drop_columns("Event")))
 
-    def _add(self, cursor: Cursor, rows: str) -> None:
-        execute(cursor, SQL["gather"].format(rows=rows))
-        [(first, last)] = cursor.execute(SQL["gathered"]).fetchall()
-        for own, tier in self.each() if first is not None else ():
-            seconds = tier.width // SECOND
-            slots = max(first // seconds, tier.slot(tier.start)), last // seconds
-            if slots[0] <= slots[1]:
-                own._extend(cursor, tier, "GatheredBins", *slots)
+    def _add(self, cursor: Cursor, packed: pa.Table) -> None:
+        """Each tier is made from the one below. The first column is a row's Second."""
+        for tier in reversed([*self.kept, *self.recent]):
+            seconds, since = packed["Second"].to_numpy(), SECONDS.slot(tier.start)
+            if seconds.max() < since:
+                continue
+            floored = seconds - seconds % (tier.width // SECOND)
+            packed = packing.merged(packed.set_column(0, "Second", pa.array(floored)))
+            is_whole = seconds.min() >= since
+            own = packed if is_whole else packed.filter(pc.greater_equal(packed["Second"], since))
+            self._extend(cursor, tier, own)
+        if DAYS in self.kept:
+            self.per_host()._extend(cursor, DAYS, packing.merged(packed.drop_columns("Event")))
 
-    def _extend(self, cursor: Cursor, tier: Tier, rows: str, first: int, last: int) -> None:
-        fields = {"table": self.table(tier), "keys": self.keys, "first": first, "last": last}
-        cursor.execute(SQL["extend"].format(rows=rows, seconds=tier.width // SECOND, **fields))
+    def _extend(self, cursor: Cursor, tier: Tier, packed: pa.Table) -> None:
+        slots = packed["Second"].to_numpy() // (tier.width // SECOND)
+        packed = packed.set_column(0, "Slot", pa.array(slots))
+        within = f"Slot BETWEEN {slots.min()} AND {slots.max()}"
+        fields = {"table": self.table(tier), "keys": self.keys, "within": within}
+        sizes = packed.drop_columns(["Bins", "Counts"]).append_column(
+            "Size", pc.list_value_length(packed["Bins"])
+        )
+        [(merging,)] = run_with_table(
+            cursor, SQL["choose_merged"].format(**fields), sizes
+        ).fetchall()
+        if merging:
+            old = select(cursor, SQL["merged_rows"].format(**fields)).to_arrow_table()
+            cursor.execute(SQL["delete_merged"].format(**fields))
+            is_touched = pc.is_in(packed["Slot"], old["Slot"])
+            both = pa.concat_tables([old.cast(packed.schema), packed.filter(is_touched)])
+            packed = pa.concat_tables([packing.merged(both), packed.filter(pc.invert(is_touched))])
+        run_with_table(cursor, SQL["insert"].format(**fields), packed).fetchall()
 
     def comparison(self, tier: Tier, start: int, end: int) -> str:
-        events = f"Batch <= {self.watermark} AND {times_within(DIALECT, start, end)}"
-        truth = [
-            SQL["of_events"].format(second=second_of_slot(tier), bin=BIN_OF_VALUE, condition=events)
-        ]
-        if tier in LONG_TIERS:
-            expired = f"HasBins AND {QUARTERS.slots(start, end)}"
-            truth.append(_unpacked(STORED_EXPIRED.series, QUARTERS, expired))
+        within = times_within(DIALECT, start, end)
+        events = f"Value IS NOT NULL AND Batch <= {self.watermark} AND {within}"
         return SQL["compare"].format(
             table=self.table(tier),
             keys=self.keys,
             seconds=tier.width // SECOND,
-            truth=" UNION ALL ".join(truth),
+            events=SQL["of_events"].format(
+                second=second_of_slot(tier), bin=BIN_OF_VALUE, condition=events
+            ),
+            expired=QUARTERS.slots(start, end) if tier in LONG_TIERS else "false",
             condition=tier.slots(start, end),
         )
 
 
-def _unpacked(table: str, tier: Tier, condition: str) -> str:
-    return SQL["unpacked"].format(table=table, seconds=tier.width // SECOND, condition=condition)
+def _chunks(cursor: Cursor, table: str, condition: str, rows: int) -> Iterator[str]:
+    """Conditions for at most so many of the rows each. None is empty."""
+    after = -1
+    while True:
+        rest = f"{condition} AND rowid > {after}"
+        find = SQL["next_chunk"].format(table=table, condition=rest, rows=rows)
+        [(last, count)] = execute(cursor, find).fetchall()
+        if count:
+            yield f"{rest} AND rowid <= {last}"
+        if count < rows:
+            return
+        after = last
+
+
+def _packed_rows(cursor: Cursor, table: str, tier: Tier, condition: str) -> Iterator[pa.Table]:
+    for rows in _chunks(cursor, table, condition, _PACKED_ROWS_AT_ONCE):
+        packed = SQL["packed"].format(table=table, seconds=tier.width // SECOND, condition=rows)
+        yield select(cursor, packed).to_arrow_table()

@@ -8,59 +8,43 @@ CREATE TABLE {table} (
     Counts BIGINT[] NOT NULL
 );
 
+-- name: next_chunk
+SELECT max(rowid), count(*) FROM (SELECT rowid FROM {table} WHERE {condition} LIMIT {rows});
+
 -- name: of_events
-SELECT {second} AS Second, Host, Event, {bin} AS Bin, 1::BIGINT AS Events
-FROM TimedEvent WHERE Value IS NOT NULL AND {condition}
+SELECT {second} AS Second, Host, Event, {bin} AS Bin FROM TimedEvent WHERE {condition}
 
--- name: unpacked
-SELECT Slot::BIGINT * {seconds} AS Second, Host, Event, unnest(Bins) AS Bin, unnest(Counts) AS Events
-FROM {table} WHERE {condition}
+-- name: packed
+SELECT Slot::BIGINT * {seconds} AS Second, Host, Event, Bins, Counts FROM {table} WHERE {condition}
 
--- name: gather
-CREATE OR REPLACE TEMP TABLE GatheredBins AS
-SELECT Second, Host, Event, Bin, sum(Events)::BIGINT AS Events FROM ({rows}) GROUP BY ALL;
-
--- name: gathered
-SELECT min(Second), max(Second) FROM GatheredBins;
-
--- name: extend
+-- name: choose_merged
 -- New bins become a further row, until a slot's rows have a quarter more bins than its largest.
 -- Only then are they merged, so that a few late events do not have long lists rewritten.
 CREATE OR REPLACE TEMP TABLE Merging AS
-SELECT Slot, {keys} FROM (
-    SELECT Second // {seconds} AS Slot, {keys}, 1 AS Added, 0 AS Size FROM {rows}
-    UNION ALL
-    SELECT Slot, {keys}, 0, Size FROM {table} WHERE Slot BETWEEN {first} AND {last}
-) GROUP BY ALL
-HAVING sum(Added) > 0 AND max(Size) > 0 AND sum(Added + Size) >= 1.25 * max(Size);
+SELECT unnest(list(old.rowid)) AS Row
+FROM {table} AS old JOIN given USING (Slot, {keys}) WHERE {within}
+GROUP BY Slot, {keys} HAVING sum(old.Size) + max(given.Size) >= 1.25 * max(old.Size);
 
-CREATE OR REPLACE TEMP TABLE Merged AS
-SELECT old.rowid AS Row, old.* FROM {table} AS old SEMI JOIN Merging USING (Slot, {keys})
-WHERE Slot BETWEEN {first} AND {last};
+-- name: merged_rows
+SELECT Slot, {keys}, Bins, Counts FROM {table} WHERE {within} AND rowid IN (SELECT Row FROM Merging)
 
-DELETE FROM {table} WHERE Slot BETWEEN {first} AND {last} AND rowid IN (SELECT Row FROM Merged);
+-- name: delete_merged
+DELETE FROM {table} WHERE {within} AND rowid IN (SELECT Row FROM Merging);
 
--- A bin and its count are sorted as one number, which is far quicker than list(… ORDER BY …).
-INSERT INTO {table}
-SELECT Slot, {keys}, len(Pairs), [pair >> 44 FOR pair IN Pairs],
-       [pair & ((1::BIGINT << 44) - 1) FOR pair IN Pairs]
-FROM (
-    SELECT Slot, {keys}, list_sort(list(Bin * (1::BIGINT << 44) + Events)) AS Pairs
-    FROM (
-        SELECT Slot, {keys}, Bin, sum(Events)::BIGINT AS Events FROM (
-            SELECT Second // {seconds} AS Slot, {keys}, Bin, Events FROM {rows} WHERE Slot >= {first}
-            UNION ALL
-            SELECT Slot, {keys}, unnest(Bins), unnest(Counts) FROM Merged
-        ) GROUP BY ALL
-    ) GROUP BY ALL
-) ORDER BY Slot;
+-- name: insert
+INSERT INTO {table} SELECT Slot, {keys}, len(Bins), Bins, Counts FROM given;
 
 -- name: compare
 -- By checksums, since a row for each bin would be nearly one for each event.
 WITH expected AS (
     SELECT Second // {seconds} AS Slot, {keys},
            sum(Events) AS Events, sum((hash(Bin) >> 45)::BIGINT * Events) AS Checksum
-    FROM ({truth}) GROUP BY ALL
+    FROM (
+        SELECT *, 1 AS Events FROM ({events})
+        UNION ALL
+        SELECT Slot::BIGINT * 900, Host, Event, unnest(Bins), unnest(Counts) FROM ExpiredSummary
+        WHERE HasBins AND {expired}
+    ) GROUP BY ALL
 ), stored AS (
     SELECT Slot, {keys}, sum(Events) AS Events, sum((hash(Bin) >> 45)::BIGINT * Events) AS Checksum,
            bool_and(IsSound) AS IsSound
