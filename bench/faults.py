@@ -1,6 +1,6 @@
 """The fault benchmark: uv run python bench/faults.py COUNT SEED [--small-disk FOLDER]
 
-Kills, full disks and database restarts on three stores, under load. docs/faults.md has the method.
+Kills, full disks and database restarts on three stores, under load. See docs/development.md.
 """
 
 import argparse

@@ -23,7 +23,7 @@ from timebuckets.ingest.formats import syslog
 from timebuckets.ingest.syslog_listener import SyslogListener
 from timebuckets.service import listening
 
-MANUAL = (Path(__file__).parents[2] / "docs/syslog.md").read_text("utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs/logs.md").read_text("utf-8").split("## Syslog\n")[1]
 HOUR_BEFORE = ARRIVAL - 3600 * 10**6
 MESSAGES = {
     b"<13>hello": ("log", "10.0.0.1", ARRIVAL, None, {"severity": "notice"}),

@@ -30,8 +30,8 @@ UNSHOWN = {
         )
     ],
     "alert-conditions.md": [
-        (r"Saved Alerts-1.", None),
-        (r"Saved Alerts-2.\nIt would have fired 0 times, .* of 1m.", None),
+        (r"Saved Alerts-1.\nIt would have fired 0 times, .* of 1m.", None),
+        (r"Saved Alerts-2.", None),
     ],
     "alerts.md": [
         (
@@ -46,9 +46,9 @@ UNSHOWN = {
     ],
     "existing-tables.md": [("", None), (r"set_config *\n-+\n\(0 rows\)", None)],
     "graphs.md": [("Stored 1 event.", "week.html"), ("", "health.html"), ("", "latency.html")],
-    "jobs.md": [(r"id +kind .* error", None)],
-    "scaling.md": [(r"Stored 1 event.\nCopied 1 event .* agree.\nOK: .* with 1 event.", None)],
-    "sender.md": [("", None)],
+    "documents.md": [(r"id +kind .* error", None)],
+    "deployment.md": [(r"Stored 1 event.\nCopied 1 event .* agree.\nOK: .* with 1 event.", None)],
+    "python.md": [("", None)],
 }
 
 
@@ -67,7 +67,9 @@ def path(name):
             yield f"{folder}{os.pathsep}{installed}"
 
 
-@pytest.mark.parametrize("name", [name for name in PAGES if EXAMPLE.search(text_of(name))])
+@pytest.mark.parametrize(  # the tutorial starts its own service, in test_tutorial.py
+    "name", [name for name in PAGES if EXAMPLE.search(text_of(name)) and name != "tutorial.md"]
+)
 def test_examples(start_service, new_server_database, mailbox, monkeypatch, path, name):
     if not (shutil.which("bash") and shutil.which("curl")):
         missing("bash or curl", "install both")
@@ -96,12 +98,21 @@ def test_examples(start_service, new_server_database, mailbox, monkeypatch, path
     assert not unshown
 
 
+def anchors_of(path):
+    """As GitHub makes them from the headings."""
+    prose = re.sub(r"^```.*?^```", "", path.read_text("utf-8"), flags=re.M | re.S)
+    headings = re.findall(r"^#+ (.*)", prose.lower(), re.M)
+    return [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
+
+
 def test_links_lead_somewhere():
-    for name, path in PAGES.items():
-        for file, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", text_of(name)):
-            target = (path.parent / file if file else path).read_text("utf-8", "replace")
-            headings = re.findall(r"^#+ (.*)", target.lower(), re.M)
-            assert not anchor or anchor in [text.replace(" ", "-") for text in headings], name
+    broken = []
+    for path in (*PAGES.values(), ROOT / "CHANGELOG.md"):
+        for file, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text("utf-8")):
+            target = path.parent / file if file else path
+            if not target.exists() or (anchor and anchor not in anchors_of(target)):
+                broken.append(f"{path.name}: {file}#{anchor}")
+    assert broken == []
     assert all(f"docs/{name}" in text_of("README.md") for name in PAGES if name != "README.md")
 
 
@@ -120,7 +131,7 @@ def test_every_error_code_is_described():
     source = "".join(p.read_text("utf-8") for f in folders for p in (ROOT / f).rglob("*.py"))
     codes = set(re.findall(r'\bcode(?:: str)? ?= ?"(\w+)"', source))
     assert len(codes) > 20
-    assert [code for code in codes if f"`{code}`" not in text_of("errors.md")] == []
+    assert [code for code in codes if f"`{code}`" not in text_of("limits.md")] == []
 
 
 def test_no_example_puts_a_password_on_a_command_line():

@@ -1,4 +1,4 @@
-"""The fault harness. docs/faults.md says how to run it at length."""
+"""The fault harness. docs/development.md says how to run it at length."""
 
 import json
 import os
