@@ -1,9 +1,10 @@
 """One connection. Transactions are written out as SQL, so the driver's own are off."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import aioodbc
@@ -72,50 +73,50 @@ class Session:
 
     async def rows(self, statement: str, parameters: Sequence[object] = ()) -> Rows:
         """The last result's rows. If this is cancelled, the session is good only for `close`."""
-        return await self._shielded(self._execute(statement, parameters))
+        return await self._on_thread(partial(self._execute, statement, parameters))
 
     async def stream(self, query: str, size: int) -> AsyncIterator[Rows]:
         """One SELECT's rows, `size` at a time."""
 
-        async def begin() -> Rows:
-            await self._start(query, ())
-            return list(await self._cursor.fetchmany(size))
+        def go_on(cursor: Any) -> Rows:
+            return list(cursor.fetchmany(size))
 
-        async def go_on() -> Rows:
-            return list(await self._cursor.fetchmany(size))
+        def begin(cursor: Any) -> Rows:
+            self._start(query, (), cursor)
+            return go_on(cursor)
 
-        rows = await self._shielded(begin())
+        rows = await self._on_thread(begin)
         while rows:
             yield rows
-            rows = await self._shielded(go_on())
+            rows = await self._on_thread(go_on)
 
-    async def _shielded(self, work: Coroutine[Any, Any, Rows]) -> Rows:
-        self._running = asyncio.create_task(work)
+    async def _on_thread(self, work: Callable[[Any], Rows]) -> Rows:
+        """All the driver's calls in one go, since a busy event loop is slow to make the next."""
+        if self._connection.closed:  # aioodbc closes one whose link has failed
+            raise faults.LinkError("the connection to the database was lost")
+        self._running = asyncio.create_task(self._cursor._run_operation(work, self._cursor._impl))
         try:
             return await asyncio.shield(self._running)
         except pyodbc.Error as error:
             raise faults.of_statement(error, self._address) from None
 
-    async def _start(self, statement: str, parameters: Sequence[object]) -> None:
-        cursor = self._cursor
-        if self._connection.closed:  # aioodbc closes one whose link has failed
-            raise faults.LinkError("the connection to the database was lost")
+    def _start(self, statement: str, parameters: Sequence[object], cursor: Any) -> None:
         if not parameters:
             statement, parameters = with_parameters(statement)
         if self.dialect.is_sql_server:
             statement, parameters = with_nulls_written(statement, parameters)
         if parameters:
-            await cursor.setinputsizes(input_sizes(parameters, self._driver))
-        await cursor.execute(statement, *parameters)
+            cursor.setinputsizes(input_sizes(parameters, self._driver))
+        cursor.execute(statement, *parameters)
 
-    async def _execute(self, statement: str, parameters: Sequence[object]) -> Rows:
-        await self._start(statement, parameters)
-        cursor, rows = self._cursor, []
+    def _execute(self, statement: str, parameters: Sequence[object], cursor: Any) -> Rows:
+        self._start(statement, parameters, cursor)
+        rows = []
         # An error in a later statement of a batch shows only when its result is reached.
         while True:
             if cursor.description:
-                rows = await cursor.fetchall()
-            if not await cursor.nextset():
+                rows = cursor.fetchall()
+            if not cursor.nextset():
                 return rows
 
     async def close(self) -> None:
