@@ -13,7 +13,7 @@ from timebuckets.core.parts import PARTS
 from timebuckets.core.query.predicates import on_names
 from timebuckets.sql import expiry
 from timebuckets.sql.control.link import Rows
-from timebuckets.sql.odbc import bins, packing, recent, tables
+from timebuckets.sql.odbc import bins, packed_cells, packing, recent, tables
 from timebuckets.sql.odbc.dialect import Dialect
 from timebuckets.sql.odbc.profiles import Profiles
 from timebuckets.sql.odbc.schema import has_idle_triggers, has_summaries
@@ -35,12 +35,14 @@ _A_TIME = pa.schema([("Time", pa.int64())])
 
 
 async def run_steps(session: Session, steps: Steps[T]) -> T:
-    def go_on(rows: Rows, schema: pa.Schema) -> Statement | Finished[T]:
-        return advance(steps, _as_table(rows, schema))
+    def go_on(rows: Rows, schema: pa.Schema, is_packed: bool) -> Statement | Finished[T]:
+        return advance(steps, (packed_cells.unpacked if is_packed else _as_table)(rows, schema))
 
     step = await asyncio.to_thread(advance, steps, None)
     while isinstance(step, Statement):
-        step = await asyncio.to_thread(go_on, await session.rows(step.text), step.schema)
+        is_packed = packed_cells.can_pack(session.dialect, step)
+        text = packed_cells.packed(session.dialect, step) if is_packed else step.text
+        step = await asyncio.to_thread(go_on, await session.rows(text), step.schema, is_packed)
     return step.result
 
 

@@ -5,14 +5,12 @@ import os
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from functools import partial
 
-import msgspec
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from timebuckets.core import clock
 from timebuckets.core.errors import TimebucketsError
 from timebuckets.core.events import Batch, SeriesKey
 from timebuckets.sql.control.link import DuplicateError
+from timebuckets.sql.odbc.dialect import Dialect
+from timebuckets.sql.odbc.encoding import as_array_literals, as_json, as_json_objects
 from timebuckets.sql.odbc.faults import InDoubtError
 from timebuckets.sql.odbc.pool import Pool
 from timebuckets.sql.odbc.session import Session
@@ -23,32 +21,15 @@ _LOOKUP_SECONDS = 30
 _SETTLING_SECONDS = 10
 _SETTLING_PAUSE_SECONDS = 0.2
 _MARK_LIFETIME = clock.HOUR
-_ROWS_AT_ONCE = 5000  # other threads get the interpreter between these
 _MOST_REMEMBERED_SERIES = 200_000
 
 
-class _Event(msgspec.Struct, omit_defaults=True, gc=False):
-    e: str
-    h: str
-    t: str
-    v: float | None = None
-    g: dict[str, str] | None = None
-
-
-def as_json(content: object) -> str:
-    return msgspec.json.encode(content).decode()
-
-
-def _encode(batch: Batch) -> tuple[str, set[SeriesKey]]:
-    table = batch.to_table()
-    times = pc.binary_replace_slice(table["time"].cast(pa.string()), 10, 11, "T")
-    parts, series = [], set[SeriesKey]()
-    for rows in table.set_column(2, "time", times).to_batches(_ROWS_AT_ONCE):
-        events, hosts, *others = (column.to_pylist() for column in rows.columns[:-1])
-        tags = rows["tags"].to_pylist(maps_as_pydicts="strict")
-        parts.append(as_json(list(map(_Event, events, hosts, *others, tags)))[1:-1])
-        series.update(zip(hosts, events, strict=True))
-    return f"[{','.join(filter(None, parts))}]", series
+def _encode(dialect: Dialect, batch: Batch) -> tuple[list[str], set[SeriesKey]]:
+    if not batch:
+        return [], set()
+    events = batch.to_table().combine_chunks()
+    encode = as_json_objects if dialect.is_sql_server else as_array_literals
+    return encode(events), Batch.from_table(events).series
 
 
 def encode_idempotency_records(records: Iterable[IdempotencyRecord]) -> str:
@@ -99,12 +80,12 @@ class Writer:
         return set(self._listed_series)
 
     async def append(self, batch: Batch, records: Sequence[IdempotencyRecord]) -> None:
-        events, series = await asyncio.to_thread(_encode, batch)
         mark = IdempotencyRecord(os.urandom(16), bytes(16), "", clock.now() + _MARK_LIFETIME)
-        new_series = [{"h": host, "e": event} for host, event in series - self._listed_series]
-        new_series.sort(key=str)
+        series = set[SeriesKey]()
 
         async def insert(session: Session) -> None:
+            nonlocal series
+            events, series = await asyncio.to_thread(_encode, session.dialect, batch)
             if records:
                 await _with_keys(session, "free_keys", [record.key for record in records])
             # First, so that a repeat waits here for a first attempt that is still committing.
@@ -114,10 +95,11 @@ class Writer:
                 )
             except DuplicateError:
                 raise KeyTakenError from None
-            if new_series:
-                await session.run("insert_series", as_json(new_series))
-            if batch:
-                await session.run("insert_events", events)
+            if new_series := sorted(series - self._listed_series):
+                listed = [{"h": host, "e": event} for host, event in new_series]
+                await session.run("insert_series", as_json(listed))
+            if events:
+                await session.run("insert_events", *events)
 
         attempt = partial(self._pool.transact, "write", "begin_write", insert, _COMMIT_SECONDS)
         try:

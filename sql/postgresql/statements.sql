@@ -3,8 +3,10 @@ BEGIN ISOLATION LEVEL READ COMMITTED;
 
 -- name: begin_read
 -- Behind a table lock, a query should say so, and not run into its time limit.
+-- Parallel workers take over 10 ms to start, and by default are started to save far less.
 BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
 SET LOCAL lock_timeout = '2s';
+SET LOCAL parallel_setup_cost = 10000;
 
 -- name: begin_table_read
 BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
@@ -19,10 +21,22 @@ COMMIT;
 -- name: rollback
 ROLLBACK;
 
+-- name: packed_cells
+SELECT {columns} FROM ({rows}) AS Cells ({names})
+
+-- name: packed_numbers
+CAST(array_agg(CAST({column} AS {type})) AS text)
+
+-- name: packed_texts
+CAST(array_to_json(array_agg(CAST({column} AS text))) AS text)
+
 -- name: insert_events
+-- The arrays are read in step, and an empty one gives nulls. In FROM, each would first be copied.
+-- The product is a float, which is exact for 285 years on either side of 1970.
 INSERT INTO public.TimedEvent (Event, Host, DateTime, Value, Tags)
-SELECT e, h, t, v, g
-FROM json_to_recordset(CAST(? AS json)) AS given (e text, h text, t timestamp, v float8, g jsonb);
+SELECT unnest(CAST(? AS text[])), unnest(CAST(? AS text[])),
+       TIMESTAMP 'epoch' + unnest(CAST(? AS bigint[])) * INTERVAL '1 microsecond',
+       unnest(CAST(? AS float8[])), unnest(CAST(? AS jsonb[]));
 
 -- name: insert_series
 INSERT INTO timebuckets.Series (Host, Event)

@@ -68,3 +68,4 @@ class Twin(Dialect):
         monkeypatch.setattr(session, "dialect_named", lambda _: self)
         monkeypatch.setattr(session.Session, "rows", rows)
         monkeypatch.setattr(session.Session, "script", rows)
+        monkeypatch.setattr("timebuckets.sql.odbc.packed_cells.can_pack", lambda *_: False)
