@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import pyarrow as pa
 
 from timebuckets.core.events import ALL_TIME, SCHEMA, time_range
-from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, run_with_table, scalar, transaction
+from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, scalar, transaction
 from timebuckets.sql.templates import load_statements
 
 T = TypeVar("T")
@@ -49,6 +49,8 @@ class Inbox:
 
     def __init__(self, cursor: Cursor) -> None:
         self._database = scalar(cursor, STATEMENTS["database_name"]).replace('"', '""')
+        # Parsed once, which saves each commit a tenth of its time.
+        self._puts = [cursor.extract_statements(_SQL["put"].format(side=n))[0] for n in (0, 1)]
         self._putting = threading.RLock()
         self._changing = threading.Lock()
         self._chunks: tuple[_Chunk, ...] = ()
@@ -94,16 +96,15 @@ class Inbox:
         with pa.ipc.new_stream(sink, events.schema, options=options) as stream:
             stream.write_table(events)
         chunk = _chunk(self.end, events)
-        # Not through a memoryview, which pyarrow never lets go of.
-        row = pa.table({"start": [chunk.start], "events": [sink.getvalue().to_pybytes()]})
+        row = [chunk.start, sink.getvalue().to_pybytes()]
         with self._putting:
-            statement, self._is_in_doubt = _SQL["put"].format(side=self._side), True
+            statement, self._is_in_doubt = self._puts[self._side], True
             if also:
                 with transaction(cursor):
-                    run_with_table(cursor, statement, row).fetchall()
+                    cursor.execute(statement, row).fetchall()
                     also()
             else:
-                run_with_table(cursor, statement, row).fetchall()
+                cursor.execute(statement, row).fetchall()
             with self._changing:
                 self._chunks = _with_few_small((*self._chunks, chunk))
                 self._ends[self._side] = self.end = chunk.end

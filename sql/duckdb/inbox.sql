@@ -1,5 +1,5 @@
 -- name: put
-INSERT INTO Inbox{side} FROM given;
+INSERT INTO Inbox{side} VALUES (?, ?);
 
 -- name: chunks
 SELECT 0, * FROM Inbox0 UNION ALL SELECT 1, * FROM Inbox1 ORDER BY Start;
