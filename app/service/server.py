@@ -38,6 +38,8 @@ _SHUTDOWN_SECONDS = 10
 _LOCK_WAIT_SECONDS = 10
 # A commit or a query asks for the interpreter dozens of times, and would wait 5 ms for each.
 _SWITCH_SECONDS = 0.0005
+# Requests that wait for their commit are no garbage, and the default of 700 walks them all often.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 _REUSED_BYTES = 8 * 2**20
 
 
@@ -159,6 +161,7 @@ async def serve(
             cleanup.callback(service_file.remove, own)
         sys.setswitchinterval(_SWITCH_SECONDS)
         _reuse_freed_memory()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         gc.freeze()  # or each full collection would walk every loaded module, stalling requests
         announce(f"Timebuckets is serving {shown(database)} at {url}")
         if syslog:

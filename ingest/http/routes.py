@@ -10,7 +10,7 @@ from timebuckets.ingest.http.delivery import Attempt, Delivery
 from timebuckets.ingest.http.intake import Intake
 from timebuckets.ingest.mapping import PARAMETERS
 from timebuckets.web.bodies import check_fixed_size, read_body
-from timebuckets.web.replies import JSON_HEADERS
+from timebuckets.web.repeated_replies import repeated_json_reply
 from timebuckets.web.routes import Route
 
 
@@ -59,13 +59,13 @@ async def receive(
 
 
 def routes(intake: Intake) -> list[Route]:
-    async def post_events(request: web.Request) -> web.Response:
+    async def post_events(request: web.Request) -> web.StreamResponse:
         headers = request.headers
         encoding = parse_encoding(
             headers.get("Content-Type", ""), headers.get("Content-Encoding", "")
         )
         parameters = tuple(request.query.items()) if request.query_string else ()
         answer = await receive(intake, request, parameters, encoding)
-        return web.Response(body=answer.encode(), headers=JSON_HEADERS)
+        return repeated_json_reply(request, answer)
 
     return [Route("POST", "/v1/events", "write", post_events, PARAMETERS)]
