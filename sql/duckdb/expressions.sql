@@ -28,6 +28,9 @@ quantile_disc({numbers}, [{shares}])[{position}]
 -- name: unpacked
 (SELECT {columns}, unnest(Bins) AS Bin, unnest(Counts) AS Events FROM {table} WHERE {condition})
 
+-- name: list_tail
+{list}[-({length}):]
+
 -- name: lacks_bins
 Valued > 0 AND NOT HasBins
 

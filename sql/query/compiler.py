@@ -112,9 +112,15 @@ class Compiler:
         ranked = self._dialect.sql("counted_bins", rows=self.bins(), keys=", ".join(self._keys))
         return self._at_ranks(ranked, "bin_of_rank")
 
-    def packed_rows(self) -> str:
-        """The rows of packed scans as they are, with their bucket and series."""
-        return self._rows({"Bins": "Bins", "Counts": "Counts"}, self._select_packed)
+    def packed_rows(self, tail: int, tail_of_rest: int) -> str:
+        """The rows of packed scans with their bucket and series, and at least their last bins."""
+        dialect, lists = self._dialect, {"Bins": "Bins", "Counts": "Counts"}
+        count = f"CASE WHEN Series = 0 THEN {tail_of_rest} ELSE {tail} END"
+        tails = {name: dialect.sql("list_tail", list=name, length=count) for name in lists}
+        columns = ", ".join([*self._keys, *named(tails)])
+        return dialect.sql(
+            "projected", columns=columns, rows=self._rows(lists, self._select_packed)
+        )
 
     def packed_sizes(self) -> str:
         """As Events, the length of all lists of each bucket's packed rows."""

@@ -4,10 +4,8 @@ Merging the rows of a cell would touch each of their bins several times. Instead
 holds a rank is found by bisection, which needs only one running total over all the counts.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -18,88 +16,70 @@ from timebuckets.core.clock import Integers
 COLUMNS = {"Bins": pa.list_(pa.int32()), "Counts": pa.list_(pa.int64())}
 
 
+class _Ranges(NamedTuple):
+    """Parts of rows, none of them empty: each has the rising bins from `low` up to `high`."""
+
+    cell: Integers
+    low: Integers
+    high: Integers
+
+    def not_empty(self) -> "_Ranges":
+        filled = np.flatnonzero(self.low < self.high)
+        return _Ranges(*(each[filled] for each in self))
+
+
 @dataclass(frozen=True, slots=True)
 class Rows:
-    """Rows that are not empty. Each has the rising `bins` from its start up to its end."""
-
-    cells: Integers
-    starts: Integers
-    ends: Integers
+    ranges: _Ranges
     bins: NDArray[np.int32]
     before: Integers  # the sum of all counts before each bin, and then that of all
 
     @classmethod
-    def of(cls, cells: Integers, offsets: Integers, bins: pa.Array, counts: pa.Array) -> Self:
-        before = np.zeros(len(counts) + 1, np.int64)
-        np.cumsum(counts.to_numpy(), out=before[1:])
-        filled = offsets[1:] > offsets[:-1]
-        starts, ends = offsets[:-1][filled], offsets[1:][filled]
-        return cls(cells[filled], starts, ends, bins.to_numpy(), before)
+    def of(cls, cells: Integers, table: pa.Table) -> Self:
+        """From a table with the lists Bins and Counts, and the cell of each of its rows."""
+        bins, counts = ([e.flatten().to_numpy() for e in table[name].chunks] for name in COLUMNS)
+        before = np.concatenate([np.zeros(1, np.int64), *counts])
+        np.cumsum(before, out=before)
+        sizes = [chunk.value_lengths().to_numpy() for chunk in table["Bins"].chunks]
+        offsets = np.cumsum(np.concatenate([np.zeros(1, np.int64), *sizes]))
+        ranges = _Ranges(cells, offsets[:-1], offsets[1:]).not_empty()
+        return cls(ranges, np.concatenate([np.zeros(0, np.int32), *bins]), before)
 
-    @classmethod
-    def of_lists(cls, cells: Integers, table: pa.Table) -> Self:
-        """From a table with the lists Bins and Counts."""
-        bins, counts = (_in_one_piece(table[name]) for name in COLUMNS)
-        offsets = np.cumulative_sum(
-            bins.value_lengths().fill_null(0).to_numpy(), dtype=np.int64, include_initial=True
-        )
-        return cls.of(cells, offsets, bins.flatten(), counts.flatten())
+    def bins_from_top(self, places: Integers) -> NDArray[np.float64]:
+        """In each cell, the bin of the value that has a place: 1 for the greatest. Else NaN."""
+        cell, low, high = ranges = self.ranges
+        least, greatest = np.full(len(places), 2**31), np.full(len(places), -(2**31))
+        np.minimum.at(least, cell, self.bins[low].astype(np.int64))
+        np.maximum.at(greatest, cell, self.bins[high - 1].astype(np.int64))
+        has_values = least <= greatest
+        # Each round halves a cell's bins, and drops the parts of its rows that lie outside them.
+        while (is_open := least < greatest).any():
+            cell, low, high = ranges
+            middle, above = (least + greatest) >> 1, np.zeros_like(places)
+            split = self._first_above(middle[cell], low, high)
+            np.add.at(above, cell, self.before[high] - self.before[split])
+            is_above = is_open & (above >= places)
+            least = np.where(is_above, middle + 1, least)
+            greatest = np.where(is_above, greatest, middle)
+            places = np.where(is_above, places, places - above)
+            goes_up = is_above[cell]
+            ranges = _Ranges(cell, np.where(goes_up, split, low), np.where(goes_up, high, split))
+            ranges = ranges.not_empty()
+        return np.where(has_values, least, np.nan)
 
-    @classmethod
-    def of_single_bins(cls, cells: Integers, table: pa.Table) -> Self:
-        """From a table with the Events of each cell and Bin."""
-        order = np.lexsort((table["Bin"].to_numpy(), cells))
-        found, starts = np.unique(cells[order], return_index=True)
-        bins, counts = (_in_one_piece(table[name].take(order)) for name in ("Bin", "Events"))
-        return cls.of(found, np.append(starts, len(order)), bins, counts)
-
-    def first_above(self, bins: Integers, low: Integers, high: Integers) -> Integers:
-        """In each row, the position after its bin in `bins`, known to lie from `low` to `high`."""
-        last = len(self.bins) - 1
-        while (is_open := low < high).any():
-            middle = (low + high) >> 1
-            is_after = is_open & (self.bins[np.minimum(middle, last)] <= bins)
-            low, high = np.where(is_after, middle + 1, low), np.where(is_after, high, middle)
-        return low
-
-
-def _in_one_piece(column: pa.ChunkedArray) -> pa.Array:
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-
-
-def bins_of_percentiles(
-    groups: Sequence[Rows], quantiles: Sequence[Fraction]
-) -> tuple[Integers, list[Integers]]:
-    """The cells that have values, and for each quantile the bin of its nearest rank in each."""
-    cells = np.unique(np.concatenate([rows.cells for rows in groups]))
-    places = [np.searchsorted(cells, rows.cells) for rows in groups]
-    valued = np.zeros(len(cells), np.int64)
-    for rows, place in zip(groups, places, strict=True):
-        np.add.at(valued, place, rows.before[rows.ends] - rows.before[rows.starts])
-    # In Python's integers, since a count times a numerator may overflow.
-    ranks = (-(-valued.astype(object) * q.numerator // q.denominator) for q in quantiles)
-    return cells, [_bins_at(groups, places, each.astype(np.int64)) for each in ranks]
+    def _first_above(self, limits: Integers, low: Integers, high: Integers) -> Integers:
+        """In each range, the position after its last bin that is within its limit."""
+        position = low.copy()
+        for power in reversed(range(int((high - low).max(initial=0)).bit_length())):
+            tried = np.minimum(position + (1 << power), high)
+            np.copyto(position, tried, where=self.bins[tried - 1] <= limits)
+        return position
 
 
-def _bins_at(groups: Sequence[Rows], places: Sequence[Integers], ranks: Integers) -> Integers:
-    """The answer lies between the least and the greatest bin, and each round halves that range."""
-    least, greatest = np.full(len(ranks), 2**31), np.full(len(ranks), -(2**31))
-    for rows, place in zip(groups, places, strict=True):
-        np.minimum.at(least, place, rows.bins[rows.starts].astype(np.int64))
-        np.maximum.at(greatest, place, rows.bins[rows.ends - 1].astype(np.int64))
-    bounds = [(rows.starts, rows.ends) for rows in groups]
-    while (least < greatest).any():
-        middle, reached, found = (least + greatest) >> 1, np.zeros_like(ranks), []
-        for rows, place, (low, high) in zip(groups, places, bounds, strict=True):
-            found.append(rows.first_above(middle[place], low, high))
-            np.add.at(reached, place, rows.before[found[-1]] - rows.before[rows.starts])
-        is_enough = reached >= ranks
-        least, greatest = (
-            np.where(is_enough, least, middle + 1),
-            np.where(is_enough, middle, greatest),
-        )
-        bounds = [
-            (np.where(is_enough[place], low, at), np.where(is_enough[place], at, high))
-            for place, (low, high), at in zip(places, bounds, found, strict=True)
-        ]
-    return least
+def as_lists(table: pa.Table) -> pa.Table:
+    """A row with the Events of one Bin, as a packed row."""
+    offsets = np.arange(len(table) + 1, dtype=np.int32)
+    for name, single in zip(COLUMNS, ("Bin", "Events"), strict=True):
+        lists = pa.ListArray.from_arrays(offsets, table[single].combine_chunks())
+        table = table.drop_columns(single).append_column(name, lists)
+    return table

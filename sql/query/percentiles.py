@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from timebuckets.core.clock import Integers
 from timebuckets.core.query.measures import Aggregate, Total
@@ -29,8 +30,7 @@ TOTALS_NEEDED: tuple[Total, ...] = ("Valued", "Smallest", "Largest")
 _BINS_PER_E, _BIN_OF_ONE = 101, 80_000  # as in the statement `bin`
 _KEYS = {"Bucket": pa.int64(), "Series": pa.int64()}
 
-# A cell is a bucket times the number of series, plus a series. Each percentile has a bin in each.
-_Found = tuple[Integers, list[Integers]]
+_Bins = list[NDArray[np.float64]]  # for each percentile, its bin in each cell; NaN without values
 
 
 def in_bins_if_better(part: Shape, events: int, sources: Sources) -> Steps[Shape | None]:
@@ -58,17 +58,14 @@ def added(
     totals: Columns, shape: Shape, kept: Sequence[Labels], sources: Sources
 ) -> Steps[Columns]:
     """`totals`, which has TOTALS_NEEDED, with the percentiles of a shape in bins."""
-    valued, smallest, largest = (totals.found[Aggregate(each)] for each in TOTALS_NEEDED)
-    found = yield from _in_memory(shape, kept, int(valued.sum()), sources)
-    cells, bins = found or (yield from _in_the_database(shape, kept, sources))
-    own = totals.bucket * (len(kept) + 1) + totals.series
-    _, ours, theirs = np.intersect1d(own, cells, assume_unique=True, return_indices=True)
+    search = _Search(totals, shape, kept, sources)
+    found = (yield from search.in_memory()) or (yield from search.in_the_database())
     columns = dict(totals.found)
-    for aggregate, numbers in zip(shape.derived, bins, strict=True):
-        distinct, which = np.unique(numbers[theirs], return_inverse=True)
-        values = np.full(len(own), np.nan)
-        values[ours] = np.array([value_of(each) for each in distinct.tolist()])[which]
-        columns[replace(aggregate, field="value")] = np.clip(values, smallest, largest)
+    extremes = (columns[Aggregate("Smallest")], columns[Aggregate("Largest")])
+    for aggregate, bins in zip(shape.derived, found, strict=True):
+        distinct, which = np.unique(bins, return_inverse=True)
+        values = np.array([each if math.isnan(each) else value_of(int(each)) for each in distinct])
+        columns[replace(aggregate, field="value")] = np.clip(values[which], *extremes)
     return replace(totals, found=columns)
 
 
@@ -76,71 +73,99 @@ def _scans(shape: Shape, sources: Sources) -> list[Scan]:
     return scans_of(shape, plan(shape, sources))
 
 
-def _cells(table: pa.Table, kept: Sequence[Labels]) -> Integers:
-    width = len(kept) + 1
-    positions = (table["Series"].to_numpy() - 1) % width  # the rest, 0, goes last
-    return np.asarray(table["Bucket"].to_numpy() * width + positions)
+class _Search:
+    """Finds the bin of each percentile, for each cell of the totals."""
 
+    def __init__(
+        self, totals: Columns, shape: Shape, kept: Sequence[Labels], sources: Sources
+    ) -> None:
+        self._totals, self._shape, self._kept, self._sources = totals, shape, kept, sources
+        self._cells = pa.array(totals.bucket * (len(kept) + 1) + totals.series)
+        self._valued = totals.found[Aggregate("Valued")]
 
-def _in_the_database(shape: Shape, kept: Sequence[Labels], sources: Sources) -> Steps[_Found]:
-    rows = Compiler(sources.dialect, shape, _scans(shape, sources), kept).bins_of_percentiles()
-    names = [shape.column(each) for each in shape.derived]
-    columns = _KEYS | dict.fromkeys(names, pa.float64())
-    table = yield from fetch(sources.dialect, rows, columns, shape.grid.size * (len(kept) + 1))
-    return _cells(table, kept), [table[name].to_numpy().astype(np.int64) for name in names]
+    def _in_cells(self, table: pa.Table) -> tuple[Integers, pa.Table]:
+        """Each row's place among the cells. Only a store with no snapshot has rows to leave out."""
+        width = len(self._kept) + 1
+        series = (table["Series"].to_numpy() - 1) % width  # the rest, 0, goes last
+        places = pc.index_in(table["Bucket"].to_numpy() * width + series, self._cells)
+        if places.null_count:
+            table, places = table.filter(places.is_valid()), places.drop_null()
+        return places.to_numpy().astype(np.int64), table
 
+    def _compiler(self, shape: Shape, scans: Sequence[Scan]) -> Compiler:
+        return Compiler(self._sources.dialect, shape, scans, self._kept)
 
-def _in_memory(
-    shape: Shape, kept: Sequence[Labels], valued: int, sources: Sources
-) -> Steps[_Found | None]:
-    """Some buckets at a time. None if the store cannot send lists, or they would not fit."""
-    if not sources.dialect.fetches_lists or shape.window > 1:
-        return None
-    spans: list[Span] | None = [(shape.start, shape.end)]
-    if valued > MOST_BINS_AT_ONCE:
-        spans = yield from _spans_that_fit(shape, sources)
-    found = []
-    for start, end in spans or ():
-        own = yield from _in_one_go(replace(shape, start=start, end=end), kept, sources)
-        if own is None:
+    def in_the_database(self) -> Steps[_Bins]:
+        shape, sources = self._shape, self._sources
+        rows = self._compiler(shape, _scans(shape, sources)).bins_of_percentiles()
+        names = [shape.column(each) for each in shape.derived]
+        columns, most = _KEYS | dict.fromkeys(names, pa.float64()), 2 * len(self._cells) + 1000
+        cells, table = self._in_cells((yield from fetch(sources.dialect, rows, columns, most)))
+        found = [np.full(len(self._cells), np.nan) for _ in names]
+        for bins, name in zip(found, names, strict=True):
+            bins[cells] = table[name].to_numpy()
+        return found
+
+    def in_memory(self) -> Steps[_Bins | None]:
+        """Some buckets at a time. None if the store cannot send lists, or they would not fit."""
+        if not self._sources.dialect.fetches_lists or self._shape.window > 1:
             return None
-        found.append(own)
-    if not found:
-        return None
-    cells, bins = zip(*found, strict=True)
-    return np.concatenate(cells), [np.concatenate(each) for each in zip(*bins, strict=True)]
-
-
-def _spans_that_fit(shape: Shape, sources: Sources) -> Steps[list[Span] | None]:
-    scans = [scan for scan in _scans(shape, sources) if scan.is_packed]
-    rows = Compiler(sources.dialect, shape, scans).packed_sizes()
-    columns = {"Bucket": pa.int64(), "Events": pa.int64()}
-    table = yield from fetch(sources.dialect, rows, columns, shape.grid.size, order=["Bucket"])
-    firsts, size = [], 0
-    for bucket, own in zip(*table.to_pydict().values(), strict=True):
-        if size + own > MOST_BINS_AT_ONCE:
-            if own > MOST_BINS_AT_ONCE or shape.grid.cycle:
+        if not (spans := (yield from self._spans_that_fit())):
+            return None
+        places = [_places_from_top(self._valued, each) for each in self._shape.derived]
+        found = [np.full(len(self._cells), np.nan) for _ in places]
+        for start, end in spans:
+            rows = yield from self._rows(replace(self._shape, start=start, end=end), places)
+            if rows is None:
                 return None
-            firsts.append(bucket)
-            size = 0
-        size += own
-    edges = shape.grid.bounds(np.array(firsts, np.int64))[0].tolist()
-    return list(pairwise([shape.start, *edges, shape.end]))
+            found = [
+                np.fmax(*pair) for pair in zip(found, map(rows.bins_from_top, places), strict=True)
+            ]
+        return found
+
+    def _spans_that_fit(self) -> Steps[list[Span] | None]:
+        shape, dialect = self._shape, self._sources.dialect
+        if self._valued.sum() <= MOST_BINS_AT_ONCE:
+            return [(shape.start, shape.end)]
+        scans = [scan for scan in _scans(shape, self._sources) if scan.is_packed]
+        rows = Compiler(dialect, shape, scans).packed_sizes()
+        columns = {"Bucket": pa.int64(), "Events": pa.int64()}
+        table = yield from fetch(dialect, rows, columns, shape.grid.size, order=["Bucket"])
+        firsts, size = [], 0
+        for bucket, own in zip(*table.to_pydict().values(), strict=True):
+            if size + own > MOST_BINS_AT_ONCE:
+                if own > MOST_BINS_AT_ONCE or shape.grid.cycle:
+                    return None
+                firsts.append(bucket)
+                size = 0
+            size += own
+        edges = shape.grid.bounds(np.array(firsts, np.int64))[0].tolist()
+        return list(pairwise([shape.start, *edges, shape.end]))
+
+    def _rows(self, shape: Shape, places: Sequence[Integers]) -> Steps[packed.Rows | None]:
+        dialect, scans = self._sources.dialect, _scans(shape, self._sources)
+        schema = pa.schema((_KEYS | packed.COLUMNS).items())
+        tables = [schema.empty_table()]
+        if of_events := [scan for scan in scans if not scan.is_packed]:
+            rows, most = self._compiler(shape, of_events).bins(), MOST_BINS_AT_ONCE // 6
+            columns = _KEYS | {"Bin": pa.int32(), "Events": pa.int64()}
+            table = yield from fetch(dialect, rows, columns, most + 1)
+            if len(table) > most:
+                return None
+            tables.append(packed.as_lists(table.filter(table["Bin"].is_valid())))
+        if of_lists := [scan for scan in scans if scan.is_packed]:
+            # The tenth greatest value of a cell is in the last ten bins of one of its rows.
+            deepest, is_rest = np.max(places, axis=0), self._totals.series == len(self._kept)
+            tails = (int(deepest[each].max(initial=1)) for each in (~is_rest, is_rest))
+            rows = self._compiler(shape, of_lists).packed_rows(*tails)
+            tables.append((yield from fetch(dialect, rows, _KEYS | packed.COLUMNS, 2**31 - 1)))
+        return packed.Rows.of(*self._in_cells(pa.concat_tables(tables)))
 
 
-def _in_one_go(shape: Shape, kept: Sequence[Labels], sources: Sources) -> Steps[_Found | None]:
-    dialect, scans, groups = sources.dialect, _scans(shape, sources), []
-    if unpacked := [scan for scan in scans if not scan.is_packed]:
-        rows, most = Compiler(dialect, shape, unpacked, kept).bins(), MOST_BINS_AT_ONCE // 4
-        columns = _KEYS | {"Bin": pa.int32(), "Events": pa.int64()}
-        table = yield from fetch(dialect, rows, columns, most + 1)
-        if len(table) > most:
-            return None
-        table = table.filter(pc.field("Bin").is_valid())
-        groups.append(packed.Rows.of_single_bins(_cells(table, kept), table))
-    if lists := [scan for scan in scans if scan.is_packed]:
-        rows = Compiler(dialect, shape, lists, kept).packed_rows()
-        table = yield from fetch(dialect, rows, _KEYS | packed.COLUMNS, 2**31 - 1)
-        groups.append(packed.Rows.of_lists(_cells(table, kept), table))
-    quantiles = [each.quantile for each in shape.derived if each.quantile is not None]
-    return packed.bins_of_percentiles(groups, quantiles)
+def _places_from_top(valued: Integers, percentile: Aggregate) -> Integers:
+    """Of the nearest rank. In Python's integers, since a count times a numerator may overflow."""
+    assert percentile.quantile is not None
+    above = 1 - percentile.quantile
+    counts, which = np.unique(valued, return_inverse=True)
+    places = [count * above.numerator // above.denominator + 1 for count in counts.tolist()]
+    return np.array(places, np.int64)[which]

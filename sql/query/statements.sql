@@ -135,6 +135,9 @@ CAST(SUM({counts}) AS bigint)
 -- name: label
 {text}
 
+-- name: list_tail
+{list}
+
 -- name: stored_tag
 {text}
 
