@@ -23,6 +23,12 @@ class Tier:
     def slot(self, instant: int) -> int:
         return (instant - SLOT_ORIGIN) // self.width
 
+    def floor(self, instant: int) -> int:
+        return instant - (instant - SLOT_ORIGIN) % self.width
+
+    def ceiling(self, instant: int) -> int:
+        return self.floor(instant + self.width - 1)
+
     def slots(self, start: int, end: int) -> str:
         """The SQL for its rows that begin in a span, which starts on an edge."""
         return f"Slot >= {self.slot(start)} AND Slot < {self.slot(end - 1) + 1}"

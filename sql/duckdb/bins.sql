@@ -15,7 +15,11 @@ SELECT max(rowid), count(*) FROM (SELECT rowid FROM {table} WHERE {condition} LI
 SELECT {second} AS Second, Host, Event, {bin} AS Bin FROM TimedEvent WHERE {condition}
 
 -- name: packed
-SELECT Slot::BIGINT * {seconds} AS Second, Host, Event, Bins, Counts FROM {table} WHERE {condition}
+SELECT Slot::BIGINT * {seconds} AS Second, {keys}, Bins, Counts FROM {table} WHERE {condition}
+
+-- name: unpacked
+SELECT Slot::BIGINT * {seconds} AS Second, {keys}, unnest(Bins) AS Bin, unnest(Counts) AS Events
+FROM {table} WHERE {condition}
 
 -- name: choose_merged
 -- New bins become a further row, until a slot's rows have a quarter more bins than its largest.
@@ -39,12 +43,7 @@ INSERT INTO {table} SELECT Slot, {keys}, len(Bins), Bins, Counts FROM given;
 WITH expected AS (
     SELECT Second // {seconds} AS Slot, {keys},
            sum(Events) AS Events, sum((hash(Bin) >> 45)::BIGINT * Events) AS Checksum
-    FROM (
-        SELECT *, 1 AS Events FROM ({events})
-        UNION ALL
-        SELECT Slot::BIGINT * 900, Host, Event, unnest(Bins), unnest(Counts) FROM ExpiredSummary
-        WHERE HasBins AND {expired}
-    ) GROUP BY ALL
+    FROM ({truth}) GROUP BY ALL
 ), stored AS (
     SELECT Slot, {keys}, sum(Events) AS Events, sum((hash(Bin) >> 45)::BIGINT * Events) AS Checksum,
            bool_and(IsSound) AS IsSound

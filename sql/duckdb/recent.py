@@ -66,7 +66,7 @@ def _fill(
     while until - since > MINUTE and is_too_much(since):
         since += (until - since) // (2 * MINUTE) * MINUTE
     if tiers.watermark:
-        alone = replace(tiers, kept=(), recent=[replace(tier, start=since)])
+        alone = tiers.only(recent=[replace(tier, start=since)])
         alone.add_events(cursor, events_from(since))
     tiers.note(cursor, column, since)
     return since

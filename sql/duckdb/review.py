@@ -8,6 +8,7 @@ from timebuckets.sql.duckdb import summaries
 from timebuckets.sql.duckdb.bins import LONG_TIERS
 from timebuckets.sql.duckdb.session import DIALECT, Cursor, scalar, transaction
 from timebuckets.sql.duckdb.tiers import SQL, Tiers
+from timebuckets.sql.duckdb.totals import TotalsTiers
 from timebuckets.sql.query.sources import times_within
 from timebuckets.sql.tiers import DAYS, QUARTERS, SLOT_ORIGIN, TIERS
 
@@ -23,28 +24,50 @@ def if_due(cursor: Cursor) -> None:
 def run(cursor: Cursor) -> None:
     main, tags, bins = summaries.read_sets(cursor)
     for tiers in (main, *tags):
-        [found] = cursor.execute(SQL["density"].format(days=tiers.counts_by_day())).fetchall()
-        events, days, hours, quarters, first, last = (number or 0 for number in found)
+        events, (days, hours, quarters), steps = _density(cursor, tiers)
         rows = [days, 2 * hours, quarters]  # hours are kept for each host too
         kept = density.tiers_worth_keeping(events, rows, len(tiers.kept))
-        steps = range(first, last + 1, _DAYS_AT_ONCE)
         _keep(cursor, tiers, kept, steps)
         if tiers is main:
             _keep(cursor, bins, min(kept, len(LONG_TIERS)), steps)
+            _review_host_days(cursor, main)
     scalar(cursor, SQL["note_review"])
 
 
-def _keep(cursor: Cursor, tiers: Tiers, kept: int, days: range) -> None:
-    if kept == len(tiers.kept):
-        return
-    dropped = replace(tiers, kept=tiers.kept[kept:], recent=())
-    added = replace(tiers, kept=TIERS[len(tiers.kept) : kept], recent=())
-    with phase("compaction"), transaction(cursor):
-        for own, tier in dropped.each():
-            cursor.execute(SQL["delete_rows"].format(table=own.table(tier), condition="true"))
-        for day in days if added.kept else ():
-            start, end = (SLOT_ORIGIN + slot * DAYS.width for slot in (day, day + days.step))
-            within = times_within(DIALECT, start, end)
-            added.add_events(cursor, f"Batch <= {tiers.watermark} AND {within}")
-            added.add_expired(cursor, QUARTERS.slots(start, end))
-        tiers.note(cursor, "Tiers", kept)
+def _density(cursor: Cursor, tiers: TotalsTiers) -> tuple[int, list[int], range]:
+    """The events, the most rows that each tier can have, and the days at which steps begin."""
+    [found] = cursor.execute(SQL["density"].format(days=tiers.counts_by_day())).fetchall()
+    events, *rows, first, last = (number or 0 for number in found)
+    return events, rows, range(first, last + 1, _DAYS_AT_ONCE)
+
+
+def _review_host_days(cursor: Cursor, main: TotalsTiers) -> None:
+    events, (days, *_), steps = _density(cursor, main.per_host())
+    is_kept = bool(density.tiers_worth_keeping(events, [days], int(main.has_host_days)))
+    if is_kept != main.has_host_days:
+        alone = replace(main.only(), has_host_days=True)
+        with phase("compaction"), transaction(cursor):
+            _empty(cursor, alone)
+            _fill(cursor, alone, steps if is_kept else range(0))
+            main.note(cursor, "HasHostDays", is_kept)
+
+
+def _keep(cursor: Cursor, tiers: Tiers, kept: int, steps: range) -> None:
+    if kept != len(tiers.kept):
+        with phase("compaction"), transaction(cursor):
+            _empty(cursor, tiers.only(tiers.kept[kept:]))
+            _fill(cursor, tiers.only(TIERS[len(tiers.kept) : kept]), steps)
+            tiers.note(cursor, "Tiers", kept)
+
+
+def _empty(cursor: Cursor, tiers: Tiers) -> None:
+    for own, tier in tiers.each():
+        cursor.execute(SQL["delete_rows"].format(table=own.table(tier), condition="true"))
+
+
+def _fill(cursor: Cursor, tiers: Tiers, steps: range) -> None:
+    for day in steps if tiers.each() else ():
+        start, end = (SLOT_ORIGIN + slot * DAYS.width for slot in (day, day + steps.step))
+        within = times_within(DIALECT, start, end)
+        tiers.add_events(cursor, f"Batch <= {tiers.watermark} AND {within}")
+        tiers.add_expired(cursor, QUARTERS.slots(start, end))

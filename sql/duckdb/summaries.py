@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from timebuckets.core.backend import CheckReport, Mismatch
-from timebuckets.core.clock import DAY
 from timebuckets.core.events import ALL_TIME
 from timebuckets.core.phases import phase
 from timebuckets.core.query.predicates import Predicate, on_names
@@ -27,7 +26,7 @@ from timebuckets.sql.duckdb.totals import TotalsTiers
 from timebuckets.sql.query.conditions import all_of
 from timebuckets.sql.query.sources import times_within
 from timebuckets.sql.store import Selection
-from timebuckets.sql.tiers import QUARTERS, TIERS, Tier
+from timebuckets.sql.tiers import DAYS, QUARTERS, TIERS, Tier
 
 ROWS_PER_STEP = 1_000_000
 
@@ -47,13 +46,18 @@ class Sets(NamedTuple):
 
 
 def read_sets(cursor: Cursor) -> Sets:
-    *of_totals, (_, _, batch, kept, *starts) = cursor.execute(SQL["sets"]).fetchall()
+    *of_totals, (_, _, _, batch, kept, *starts) = cursor.execute(SQL["sets"]).fetchall()
     bins = BinTiers(batch, TIERS[:kept], started(BinTiers.recent_tiers, starts))
     main, *tags = (
         TotalsTiers(
-            batch, TIERS[:kept], started(TotalsTiers.recent_tiers, starts), tag=tag, number=number
+            batch,
+            TIERS[:kept],
+            started(TotalsTiers.recent_tiers, starts),
+            tag=tag,
+            number=number,
+            has_host_days=has_host_days,
         )
-        for number, tag, batch, kept, *starts in of_totals
+        for number, tag, has_host_days, batch, kept, *starts in of_totals
     )
     return Sets(main, tags, bins)
 
@@ -113,20 +117,14 @@ def follow_deletion(cursor: Cursor, deleted: Selection) -> None:
 
 
 def _summarize_again(cursor: Cursor, changed: Selection) -> None:
-    """Rebuilds the summaries of the selection's series, over its whole days."""
-    start, end = changed.start - changed.start % DAY, changed.end + -changed.end % DAY
-    series = all_of(DIALECT, on_names(changed.filters), str.title)
-    events = f"{times_within(DIALECT, start, end)} AND {series}"
+    """Rebuilds the summaries of the selection's hosts, over its whole days."""
+    start, end = DAYS.floor(changed.start), DAYS.ceiling(changed.end)
+    hosts = all_of(DIALECT, [each for each in changed.filters if each.field == "host"], str.title)
+    events = f"{times_within(DIALECT, start, end)} AND {hosts}"
     for tiers in all_tiers(cursor):
-        for tier in (*tiers.kept, *tiers.recent):
-            rows = f"{tier.slots(start, end)} AND {series}"
-            execute(cursor, SQL["delete_rows"].format(table=tiers.table(tier), condition=rows))
+        tiers.remove(cursor, start, end, hosts)
         tiers.add_events(cursor, f"Batch <= {tiers.watermark} AND {events}")
-        tiers.add_expired(cursor, f"{QUARTERS.slots(start, end)} AND {series}")
-        if (tier := tiers.per_host_tier) in tiers.kept:
-            hosts = {"table": tiers.per_host().table(tier), "condition": tier.slots(start, end)}
-            cursor.execute(SQL["delete_rows"].format(**hosts))
-            tiers.add_per_host(cursor, start, end)
+        tiers.add_expired(cursor, f"{QUARTERS.slots(start, end)} AND {hosts}")
 
 
 def _list_again(cursor: Cursor, filters: Sequence[Predicate], *, all_tags: bool = False) -> None:

@@ -1,10 +1,11 @@
 -- name: sets
 -- The main totals, then those of each tag, then the bins.
-SELECT 0 AS Place, NULL AS Tag, Batch, Tiers, MinutesFrom, SecondsFrom FROM SummaryWatermark
+SELECT 0 AS Place, NULL AS Tag, HasHostDays, Batch, Tiers, MinutesFrom, SecondsFrom
+FROM SummaryWatermark
 UNION ALL
-SELECT Id, Tag, Batch, Tiers, MinutesFrom, SecondsFrom FROM SummarizedTag
+SELECT Id, Tag, false, Batch, Tiers, MinutesFrom, SecondsFrom FROM SummarizedTag
 UNION ALL
-SELECT NULL, NULL, Batch, Tiers, MinutesFrom, SecondsFrom FROM BinsWatermark
+SELECT NULL, NULL, false, Batch, Tiers, MinutesFrom, SecondsFrom FROM BinsWatermark
 ORDER BY Place NULLS LAST;
 
 -- name: note

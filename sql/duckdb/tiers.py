@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Self
 
 from timebuckets.core.clock import SECOND
-from timebuckets.sql.duckdb.session import DIALECT, Cursor
+from timebuckets.sql.duckdb.session import DIALECT, Cursor, execute
 from timebuckets.sql.expiry import EXPIRED, EXPIRED_TAGS
 from timebuckets.sql.query.sources import Summary
 from timebuckets.sql.templates import load_statements
@@ -28,7 +28,6 @@ class Tiers(ABC):
     """Summary tables that cover the events whose Batch is at most `watermark`."""
 
     recent_tiers: ClassVar[Sequence[Tier]]  # for the columns MinutesFrom and SecondsFrom
-    per_host_tier: ClassVar[Tier]  # is also kept with each host's events merged
 
     watermark: int
     kept: Sequence[Tier] = TIERS  # the tables of the others are empty
@@ -42,15 +41,24 @@ class Tiers(ABC):
     def per_host(self) -> Self:
         return replace(self, merges_events=True)
 
+    def only(self, kept: Sequence[Tier] = (), recent: Sequence[Tier] = ()) -> Self:
+        """For work on just these tiers, with the tables per host that come and go with them."""
+        return replace(self, kept=kept, recent=recent)
+
     def each(self) -> list[tuple[Self, Tier]]:
         """One for each of the tables that are kept."""
         own = [(self, tier) for tier in (*self.kept, *self.recent)]
-        has_hosts = self.per_host_tier in self.kept
-        return [*own, (self.per_host(), self.per_host_tier)] if has_hosts else own
+        return [*own, *((self.per_host(), tier) for tier in self.kept_per_host)]
 
     def note(self, cursor: Cursor, column: str, number: int) -> None:
         """Sets a column of the row that says how far these have come."""
         cursor.execute(SQL["note"].format(column=column, number=number, **self.state_row))
+
+    def remove(self, cursor: Cursor, start: int, end: int, hosts: str) -> None:
+        """Takes out the events of whole days, of the hosts that meet a condition."""
+        for own, tier in self.each():
+            rows = f"{tier.slots(start, end)} AND {hosts}"
+            execute(cursor, SQL["delete_rows"].format(table=own.table(tier), condition=rows))
 
     def recent_second(self, otherwise: str) -> str:
         """SQL for an event's second, rounded down to the finest recent tier that has it."""
@@ -59,6 +67,11 @@ class Tiers(ABC):
             for tier in reversed(self.recent)
         )
         return f"CASE {' '.join(cases)} ELSE {otherwise} END" if self.recent else otherwise
+
+    @property
+    @abstractmethod
+    def kept_per_host(self) -> Sequence[Tier]:
+        """The tiers that have a table with each host's events merged."""
 
     @property
     @abstractmethod
@@ -82,10 +95,6 @@ class Tiers(ABC):
     def add_expired(
         self, cursor: Cursor, condition: str, tables: ExpiredTables = STORED_EXPIRED
     ) -> None: ...
-
-    @abstractmethod
-    def add_per_host(self, cursor: Cursor, start: int, end: int) -> None:
-        """Fills a span of the table per host from the table per series."""
 
     @abstractmethod
     def comparison(self, tier: Tier, start: int, end: int) -> str:

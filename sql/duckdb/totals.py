@@ -1,7 +1,9 @@
 """A set of tiers of totals: the main one, or one that also tells a tag's values apart."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Self
 
 from timebuckets.core.clock import SECOND
 from timebuckets.core.events import ALL_TIME
@@ -27,10 +29,15 @@ SQL = load_statements("timebuckets.sql.duckdb", "totals.sql")
 @dataclass(frozen=True)
 class TotalsTiers(Tiers):
     recent_tiers = (MINUTES, SECONDS)
-    per_host_tier = HOURS
 
     tag: str | None = None
     number: int = 0  # of the tag
+    has_host_days: bool = False
+
+    @property
+    def kept_per_host(self) -> list[Tier]:
+        days = [DAYS] if self.has_host_days else []
+        return [*days, HOURS] if HOURS in self.kept else days
 
     @property
     def keys(self) -> str:
@@ -55,8 +62,11 @@ class TotalsTiers(Tiers):
         keys = self.keys.split(", ")
         return " AND ".join(f"{one}.{key} IS NOT DISTINCT FROM {other}.{key}" for key in keys)
 
+    def only(self, kept: Sequence[Tier] = (), recent: Sequence[Tier] = ()) -> Self:
+        return replace(super().only(kept, recent), has_host_days=False)
+
     def table(self, tier: Tier) -> str:
-        name = "HostHourSummary" if self.merges_events else tier.table
+        name = f"Host{tier.table}" if self.merges_events else tier.table
         return name if self.tag is None else f"{name}_{self.number}"
 
     def source(self, tier: Tier) -> TotalsTable:
@@ -69,7 +79,7 @@ class TotalsTiers(Tiers):
         cursor.execute(SQL["create"].format(table=self.table(tier), slot=slot, keys=keys))
 
     def counts_by_day(self) -> str:
-        if DAYS in self.kept:
+        if DAYS in (self.kept_per_host if self.merges_events else self.kept):
             return f"FROM {self.table(DAYS)}"
         return SQL["counts_by_day"].format(totals=self._truth(DAYS, *ALL_TIME), keys=self.keys)
 
@@ -108,12 +118,12 @@ class TotalsTiers(Tiers):
             if tier is not finer or not is_grouped:
                 factor = tier.width // finer.width
                 cursor.execute(SQL["coarsen"].format(factor=factor, keys=self.keys))
-            if tier not in self.kept:
-                continue
             slots = (first * QUARTERS.width // tier.width, last * QUARTERS.width // tier.width)
-            self._extend(cursor, tier, "Gathered", *slots)
-            if tier is self.per_host_tier:
-                self._extend_per_host(cursor, "Gathered", *slots)
+            if tier in self.kept:
+                self._extend(cursor, tier, "Gathered", *slots)
+            if tier in self.kept_per_host:
+                hosts = self.per_host()
+                hosts._extend(cursor, tier, SQL["per_host"].format(keys=hosts.keys), *slots)
         if self.tag is None:
             cursor.execute(SQL["extend_series"])
 
@@ -128,14 +138,6 @@ class TotalsTiers(Tiers):
             )
         else:
             self._extend(cursor, tier, delta, first_second // seconds, last_second // seconds)
-
-    def add_per_host(self, cursor: Cursor, start: int, end: int) -> None:
-        self._extend_per_host(cursor, self.table(HOURS), HOURS.slot(start), HOURS.slot(end - 1))
-
-    def _extend_per_host(self, cursor: Cursor, hours: str, first: int, last: int) -> None:
-        hosts = self.per_host()
-        delta = SQL["per_host"].format(table=hours, keys=hosts.keys, first=first, last=last)
-        hosts._extend(cursor, HOURS, delta, first, last)
 
     def _extend(self, cursor: Cursor, tier: Tier, delta: str, first: int, last: int) -> None:
         """Adds totals that lie between two slots."""

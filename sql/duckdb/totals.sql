@@ -70,7 +70,7 @@ ORDER BY Slot;
 (
     SELECT Slot, {keys}, sum(Events)::BIGINT AS Events, sum(Valued)::BIGINT AS Valued,
            sum(Total) AS Total, min(Smallest) AS Smallest, max(Largest) AS Largest
-    FROM {table} WHERE Slot BETWEEN {first} AND {last} GROUP BY ALL
+    FROM Gathered GROUP BY ALL
 )
 
 -- name: extend_series

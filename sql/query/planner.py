@@ -79,9 +79,8 @@ def _cover(
         return
     for position, summary in enumerate(tiers):
         tier, finer = summary.tier, tiers[position + 1 :]
-        since = max(piece.start, tier.start)
-        since += -since % tier.width
-        until = piece.end if is_open else piece.end - piece.end % tier.width
+        since = tier.ceiling(max(piece.start, tier.start))
+        until = piece.end if is_open else tier.floor(piece.end)
         if until - since < max(1, tier.shortest_read):
             continue
         if summary.fits(edges):

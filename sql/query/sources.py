@@ -155,6 +155,8 @@ class TotalsTable:
         return self.fields - NAMES <= set(shape.fields) <= self.fields
 
     def fits(self, edges: frozenset[int]) -> bool:
+        if self.tier.width > DAY:  # an edge at midnight may cut it too
+            return not edges
         return not any(edge % self.tier.width for edge in edges)
 
     @property

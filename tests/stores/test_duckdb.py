@@ -69,7 +69,8 @@ def test_long_spans_are_read_from_the_summaries(cli, database):
     Path("e.csv").write_text("time,event\n2020-01-01T10:00Z,hit\n")
     cli("import", "e.csv")
     tiers = {
-        "DaySummary": 1000,
+        "DaySummary": 2000,
+        "HostDaySummary": 1000,
         "HourSummary": 200,
         "HostHourSummary": 100,
         "QuarterHourSummary": 10,
@@ -79,7 +80,9 @@ def test_long_spans_are_read_from_the_summaries(cli, database):
     span = ("--from", "2020-01-01", "--to", "2020-01-02", "--fill", "none", "--format", "csv")
     for every, events in {"1d": 1000, "2h": 100, "30m": 10, "1m": 1}.items():
         assert cli("query", "--every", every, *span).output.endswith(f",{events}\n")
-    assert cli("query", "--every", "2h", "--by", "event", *span).output.endswith(",200\n")
+    for every, events in {"1d": 2000, "2h": 200}.items():
+        by_event = cli("query", "--every", every, "--by", "event", *span)
+        assert by_event.output.endswith(f",{events}\n")
 
 
 @pytest.mark.parametrize("command", [["serve", "--listen", "0"], ["migrate"], ["send", "e"]])

@@ -15,6 +15,8 @@ from timebuckets.sql.duckdb import recent
 
 NOW = datetime(2024, 4, 6, 15, 20, tzinfo=UTC)
 RECENT_TABLES = ["MinuteSummary", "SecondSummary", "MinuteSummary_1", "SecondSummary_1"]
+DAYS_OF_AN_EVENT = {"start": "2024-04-01", "every": "1d", "event": "hit"}
+YEAR = {"start": "2024-01-01", "end": "2025-01-01", "every": "all"}
 ERROR_RATE = "share(tag.status>=500)"
 
 pytestmark = pytest.mark.usefixtures("bins_for_few_events")
@@ -56,16 +58,17 @@ async def test_recent_tiers_are_filled_in_steps_and_follow_the_clock(
     [
         ("UPDATE SecondSummary SET Events = 5", "SecondSummary", {"every": "5s"}),
         ("UPDATE MinuteSummary_1 SET Events = 5", "MinuteSummary_1", {"tag.status": "200"}),
-        ("UPDATE MinuteBins SET Counts = [1, 9, 1]", "MinuteBins", {"stat": "p90"}),
-        ("UPDATE HostDayBins SET Bins = [1, 2, 3]", "HostDayBins", {"stat": "p90", "every": "1d"}),
+        ("UPDATE MinuteBins SET Bins = [1, 2, 3]", "MinuteBins", {"stat": "p90"}),
+        ("UPDATE DayBins SET Counts = [3, 0, 0]", "DayBins", {"stat": "p90", **DAYS_OF_AN_EVENT}),
+        ("DELETE FROM HostMonthBins", "HostMonthBins", {"stat": "p90", **YEAR}),
+        ("UPDATE HostDaySummary SET Events = 5", "HostDaySummary", YEAR),
     ],
 )
 async def test_queries_read_the_new_tiers_and_repair_mends_them(
     open_backend, database, set_clock, damage, table, query
 ):
     async def answer(backend):
-        start = "2024-04-06" if query.get("every") == "1d" else "2024-04-06T15:00Z"
-        span = {"start": start, "end": "2024-04-06T15:30Z", "every": "1m", "fill": "none"}
+        span = {"start": "2024-04-06T15:00Z", "end": "2024-04-07", "every": "1m", "fill": "none"}
         return by_host(await ask(backend, **span | query))
 
     set_clock(NOW)

@@ -62,3 +62,31 @@ CREATE TABLE HostDayBins (
     Bins   INTEGER[] NOT NULL,
     Counts BIGINT[] NOT NULL
 );
+
+CREATE TABLE HostMonthBins (
+    Slot   BIGINT NOT NULL,  -- counts stretches of 32 days
+    Host   VARCHAR NOT NULL,
+    Size   INTEGER NOT NULL,
+    Bins   INTEGER[] NOT NULL,
+    Counts BIGINT[] NOT NULL
+);
+
+-- DaySummary with the events of each host merged. It may be worth its space where that is not.
+CREATE TABLE HostDaySummary (
+    Slot     INTEGER NOT NULL,
+    HH       TINYINT NOT NULL,
+    Host     VARCHAR NOT NULL,
+    Events   BIGINT NOT NULL,
+    Valued   BIGINT NOT NULL,
+    Total    DOUBLE NOT NULL,
+    Smallest DOUBLE,
+    Largest  DOUBLE
+);
+
+INSERT INTO HostDaySummary
+SELECT Slot, HH, Host, sum(Events), sum(Valued), sum(Total), min(Smallest), max(Largest)
+FROM DaySummary GROUP BY ALL ORDER BY Slot;
+
+ALTER TABLE SummaryWatermark ADD HasHostDays BOOLEAN;
+UPDATE SummaryWatermark SET HasHostDays = Tiers > 0;
+UPDATE TierReview SET Events = 0;
