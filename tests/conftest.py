@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import tempfile
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
@@ -38,9 +39,18 @@ def pytest_collection_finish():
     gc.set_threshold(50_000)  # as the command does
 
 
+@pytest.fixture
+def _own_directory(request, tmp_path):
+    """CI keeps `tmp_path` in memory, where a sync takes no time and no inode is used twice."""
+    disk = os.environ.get("TIMEBUCKETS_TEST_DISK")
+    if disk and request.node.get_closest_marker("on_disk"):
+        return tempfile.mkdtemp(dir=disk)
+    return tmp_path
+
+
 @pytest.fixture(autouse=True)
-def _own_directory_and_settings(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def _own_directory_and_settings(_own_directory, monkeypatch):
+    monkeypatch.chdir(_own_directory)
     for name in os.environ:
         if name.startswith("TIMEBUCKETS_") and not name.startswith("TIMEBUCKETS_TEST_"):
             monkeypatch.delenv(name)

@@ -112,7 +112,11 @@ async def test_viewers_share_one_query_and_their_number_has_a_limit(open_http, s
             await asyncio.sleep(0.05)
 
 
-async def test_a_viewer_who_does_not_read_holds_up_nobody_and_skips_ahead(http, backend, set_clock):
+async def test_a_viewer_who_does_not_read_holds_up_nobody_and_skips_ahead(
+    http, backend, set_clock, monkeypatch
+):
+    for rest in ("_REST", "_REST_WHEN_BUSY"):
+        monkeypatch.setattr(f"timebuckets.analytics.live.streams.{rest}", 0)
     query = QUERY | {"every": "1s", "by": "tag.n"}
     stalled, reading = [await http.get("/v1/live", params=query) for _ in range(2)]
     await next_message(reading)

@@ -8,6 +8,7 @@ import re
 import socket
 import ssl
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ from aiosmtpd.smtp import AuthResult
 from playwright.sync_api import expect
 
 from support.backend import hits, pairs, send
+from support.forking import advance_timers
 from support.processes import run, wait_until
 from support.receivers import Mailbox
 from support.removal import expire
@@ -230,9 +232,11 @@ def test_two_services_with_one_schedule_send_one_mail(
 ):
     database = new_server_database("postgresql")
     monkeypatch.setenv("TIMEBUCKETS_SMTP", mailbox.url)
-    services = [start_service("--db", database.url, wait=False) for _ in range(2)]
+    soon = datetime.now(UTC) + timedelta(seconds=6)
+    due = (soon + timedelta(minutes=10)).replace(second=0, microsecond=0)
+    ahead = partial(advance_timers, due - soon)
+    services = [start_service("--db", database.url, wait=False, prepare=ahead) for _ in range(2)]
     service = [each.wait() for each in services][0]  # noqa: RUF015
-    due = (datetime.now(UTC) + timedelta(seconds=68)).replace(second=0, microsecond=0)
     report = {"name": "Once", "cron": f"{due.minute} {due.hour} * * *", "queries": [{}]}
     body = json.dumps(report | {"destinations": ["mailto:ops@example.com"]}).encode()
     assert service.request("/v1/reports", body)[0] == 201

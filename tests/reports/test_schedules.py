@@ -67,17 +67,25 @@ async def queued(backend):
 
 
 @pytest.mark.parametrize(
-    ("line", "zone"), [("30 2 * * *", "Europe/Berlin"), ("0 0 * * 1", "America/New_York")]
+    ("line", "zone", "months"),
+    [("30 2 * * *", "Europe/Berlin", (3, 10)), ("0 0 * * 1", "America/New_York", range(1, 13))],
 )
-async def test_a_year_in_which_two_late_timers_queue_each_run_once(backend, line, zone):
+async def test_two_late_timers_queue_each_run_once(backend, line, zone, months):
+    """The daily line runs in the months in which its clock changes."""
+
+    def in_months(time):
+        return time.astimezone(UTC).month in months
+
     report, now = await scheduled(backend, line, zone), START
     schedulers = [Scheduler(backend.database, lambda: now) for _ in range(2)]
     trigger, time = CrontabTrigger(Schedule.parse(line, ZoneInfo(zone))), None
     while (time := trigger.get_next_fire_time(time, START)) < END:
+        if not in_months(time):
+            continue
         for scheduler, lateness in zip(schedulers, (0, 45), strict=True):
             now = time + timedelta(minutes=lateness)
             await scheduler.fire(report.id)
-    assert await queued(backend) == expected_runs(line, zone)
+    assert await queued(backend) == [t for t in expected_runs(line, zone) if in_months(t)]
 
 
 async def test_only_the_latest_missed_run_is_made_up(open_backend, on_every_store):

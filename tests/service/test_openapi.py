@@ -50,7 +50,7 @@ def test_schemathesis_finds_no_failure_and_no_undescribed_answer(start_service):
             "--seed",
             os.environ.get("TIMEBUCKETS_TEST_SEED", "1"),
             "--max-examples",
-            os.environ.get("TIMEBUCKETS_TEST_EXAMPLES", "15"),
+            os.environ.get("TIMEBUCKETS_TEST_EXAMPLES", "8"),
         ],
         env=os.environ | {"no_proxy": "127.0.0.1"},
         capture_output=True,

@@ -15,6 +15,7 @@ from support.processes import run, wait_until
 needs_posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and modes")
 
 
+@pytest.mark.on_disk
 def test_kill_9_under_load_loses_and_doubles_nothing(start_service, cli):
     load, chance = Load(), random.Random(9)
     service = start_service()

@@ -98,14 +98,14 @@ class HttpFront(ThreadingHTTPServer):
     or the number of an error to give. `fails_late` is text in statements that fail part way.
     """
 
-    def __init__(self, folder, port=0):
+    def __init__(self, folder, port=0, database="events"):
         import chdb
 
         super().__init__(("127.0.0.1", port), _Handler)
         self.connect = lambda: chdb.connect(str(folder))
         self._keeper = self.connect()
         self.faults, self.inserts, self.is_down, self.fails_late = [], 0, False, None
-        self.url = f"clickhouse://admin:p%40ss%20word@127.0.0.1:{self.server_port}/events"
+        self.url = f"clickhouse://admin:p%40ss%20word@127.0.0.1:{self.server_port}/{database}"
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
@@ -166,9 +166,13 @@ class _Handler(BaseHTTPRequestHandler):
     def _run(self, given, body):
         connection = self.server.connect()
         try:
-            for name, value in given.items():
-                if name not in _TRANSPORT:
-                    connection.query("SET {} = '{}'".format(name, value.replace("'", "''")))
+            settings = [
+                "{} = '{}'".format(name, value.replace("'", "''"))
+                for name, value in given.items()
+                if name not in _TRANSPORT
+            ]
+            if settings:
+                connection.query(f"SET {', '.join(settings)}")
             with tempfile.NamedTemporaryFile() as file:
                 statement = given.get("query") or body.decode()
                 if body and "query" in given:

@@ -83,9 +83,11 @@ class Fork:
         return self._process.exitcode
 
 
-def command(*arguments):
-    """What `timebuckets ARGUMENTS` runs."""
+def command(*arguments, prepare=None):
+    """What `timebuckets ARGUMENTS` runs, after any `prepare()`."""
     from timebuckets import cli
 
+    if prepare:
+        prepare()
     sys.argv = ["timebuckets", *arguments]
     cli.main()

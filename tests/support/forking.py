@@ -1,8 +1,9 @@
-"""A service and a ClickHouse for the fault harness to kill."""
+"""Services that wait less, and a ClickHouse, for tests of time and faults."""
 
 import importlib
 import os
 import signal
+from datetime import datetime
 
 from support.clickhouse import HttpFront
 from support.fork_server import Fork, command
@@ -17,12 +18,30 @@ _SHORTER_WAITS = [
 ]
 
 
-def _serve(*flags):
+def shorten_waits():
     for module, name, seconds in _SHORTER_WAITS:
         loaded = importlib.import_module(f"timebuckets.{module}")
         assert hasattr(loaded, name), name
         setattr(loaded, name, seconds)
-    command("serve", "--listen", "127.0.0.1:0", *flags)
+
+
+def advance_timers(lead):
+    """The timers of scheduled reports run so far ahead of the clock."""
+    from apscheduler.schedulers import base
+
+    from timebuckets.reports.scheduled import scheduler
+
+    class Ahead(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return datetime.now(tz) + lead
+
+    base.datetime = scheduler.datetime = Ahead
+    scheduler._SYNC_SECONDS = 0.5
+
+
+def _serve(*flags):
+    command("serve", "--listen", "127.0.0.1:0", *flags, prepare=shorten_waits)
 
 
 class ForkedService(Service):

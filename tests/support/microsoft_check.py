@@ -2,9 +2,11 @@
 
 Takes the tools' folder as its argument, and {"schema": [batch], "cases": [batch]} on standard
 input. Prints, as JSON, the messages for the schema alone and then for each case on top of it.
+Each case creates the procedure dbo.Checked.
 """
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -87,26 +89,35 @@ def bind(batches):
 
 
 def validate(schema, cases):
-    """Each case replaces the one before, since building the schema's model takes a second."""
-    model = None
-    for case in cases:
-        if model is None:
-            model = Model.TSqlModel(Model.SqlServerVersion.Sql140, Model.TSqlModelOptions())
-            for batch in schema:
-                model.AddObjects(batch)
-        try:
-            if case:
-                model.AddOrUpdateObjects(case, "case", Model.TSqlObjectOptions())
-            yield [f"DacFx: {message.Message}" for message in model.Validate()]
-        except System.Exception as error:
-            model = None  # it would report this error for every later case
-            yield [f"DacFx: {error.Message}"]
+    """The messages for the schema, and then for each case.
+
+    One validation serves all cases, since its cost is mostly the schema's. A message that names no
+    case counts against the schema.
+    """
+    model = Model.TSqlModel(Model.SqlServerVersion.Sql140, Model.TSqlModelOptions())
+    for batch in schema:
+        model.AddObjects(batch)
+    try:
+        for number, case in enumerate(cases, 1):
+            model.AddObjects(case.replace("dbo.Checked", f"dbo.Checked{number}", 1))
+        messages = [message.Message for message in model.Validate()]
+    except System.Exception as error:  # a syntax error, which spoils the model
+        if len(cases) <= 1:
+            return [*([] for _ in cases), [f"DacFx: {error.Message}"]]
+        half = len(cases) // 2
+        first, second = validate(schema, cases[:half]), validate(schema, cases[half:])
+        return [first[0] + second[0], *first[1:], *second[1:]]
+    found = [[] for _ in range(1 + len(cases))]
+    for message in messages:
+        named = re.search(r"\[dbo\]\.\[Checked(\d+)\]", message)
+        found[int(named[1]) if named else 0].append(f"DacFx: {message}")
+    return found
 
 
 def main():
     given = json.load(sys.stdin)
-    schema, cases = given["schema"], ["", *given["cases"]]
-    validated = zip(cases, validate(schema, cases), strict=True)
+    schema, cases = given["schema"], given["cases"]
+    validated = zip(["", *cases], validate(schema, cases), strict=True)
     json.dump([messages + bind([*schema, case]) for case, messages in validated], sys.stdout)
 
 

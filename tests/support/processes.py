@@ -9,6 +9,7 @@ import tempfile
 import time
 import urllib.error
 import urllib.request
+from functools import partial
 from urllib.parse import urlencode
 
 import pytest
@@ -28,10 +29,11 @@ def missing(what, remedy):
     pytest.skip(message, allow_module_level=True)
 
 
-def _start(arguments, *, stdout, stderr, is_forked=CAN_FORK):
+def _start(arguments, *, stdout, stderr, is_forked=CAN_FORK, prepare=None):
+    """A fork first calls `prepare`, which may only save time: a new interpreter goes without."""
     arguments = list(map(str, arguments))
     if is_forked:
-        return Fork(command, *arguments, stdout=stdout, stderr=stderr)
+        return Fork(partial(command, prepare=prepare), *arguments, stdout=stdout, stderr=stderr)
     return subprocess.Popen([*COMMAND, *arguments], stdout=stdout, stderr=stderr, text=True)
 
 

@@ -17,6 +17,7 @@ import pyarrow as pa
 import pytest
 
 from support.faults import Cutter, Killer, full_disk
+from support.forking import shorten_waits
 from support.ledger import RETENTION, Ledger
 from support.processes import wait_until
 from support.servers import Database, PostgreSql
@@ -28,7 +29,10 @@ SEED = int(os.environ.get("TIMEBUCKETS_TEST_SEED", 1))
 SMALL_DISK = os.environ.get("TIMEBUCKETS_TEST_SMALL_DISK")
 ROUNDS = 1 + KILLS // 3  # of each other fault
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs signals and prlimit")
+pytestmark = [
+    pytest.mark.on_disk,
+    pytest.mark.skipif(sys.platform != "linux", reason="needs signals and prlimit"),
+]
 every_store = pytest.mark.parametrize("kind", ["duckdb", "postgresql"])
 
 
@@ -48,7 +52,7 @@ def serve(start_service, ledger):
         with Path("service.log").open("a") as file:
             log = subprocess.PIPE if killer else file
             flags += ("--db", db, "--retention", RETENTION)
-            service = start_service(*flags, wait=False, stderr=log)
+            service = start_service(*flags, wait=False, stderr=log, prepare=shorten_waits)
         if killer:
             killer.follow(service)
         if wait:

@@ -19,6 +19,8 @@ from timebuckets.ingest.files.content import Source
 from timebuckets.ingest.files.importer import Choices
 from timebuckets.ingest.mapping import parse_mapping
 
+pytestmark = pytest.mark.on_disk
+
 
 @pytest.fixture(autouse=True)
 def _no_waiting(monkeypatch):

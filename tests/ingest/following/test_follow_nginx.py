@@ -11,6 +11,8 @@ from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 from support.processes import COMMAND, missing, run, wait_until
 
 ROUNDS = int(os.environ.get("TIMEBUCKETS_TEST_ROUNDS", 2))
@@ -72,7 +74,8 @@ def logged_statuses():
     return statuses
 
 
-def test_stored_equals_logged(start_service, tmp_path):
+@pytest.mark.on_disk
+def test_stored_equals_logged(start_service):
     nginx, wrk, logrotate = map(program, ("nginx", "wrk", "logrotate"))
     chance, port, address = random.Random(1), free_port(), f"127.0.0.1:{free_port()}"
     Path("logs").mkdir()
@@ -86,9 +89,9 @@ def test_stored_equals_logged(start_service, tmp_path):
         time.sleep(chance.uniform(0.2, 0.8))
         subprocess.run([logrotate, "--force", "--state", "state", "logrotate.conf"], check=True)
 
-    with running(nginx, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr") as server:
+    with running(nginx, "-p", Path.cwd(), "-c", "nginx.conf", "-e", "stderr") as server:
         wait_until(Path("nginx.pid").exists)
-        Path("logrotate.conf").write_text(LOGROTATE.format(folder=tmp_path, pid=server.pid))
+        Path("logrotate.conf").write_text(LOGROTATE.format(folder=Path.cwd(), pid=server.pid))
         load = [wrk, "-t1", "-c4", "-d30m", "-s", "requests.lua", f"http://127.0.0.1:{port}"]
         with running(*load):
             for _ in range(ROUNDS):

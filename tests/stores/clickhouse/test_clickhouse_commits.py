@@ -21,15 +21,19 @@ BODY = (
 
 
 @pytest.fixture
-def front(tmp_path):
+def front(tmp_path, templates, uses_templates):
     clickhouse.need_engine()
-    with clickhouse.HttpFront(tmp_path / "chdb") as server:
+    if uses_templates:
+        templates.copy_chdb(tmp_path / "chdb", "")
+    name = "timebuckets" if uses_templates else "events"
+    with clickhouse.HttpFront(tmp_path / "chdb", database=name) as server:
         yield server
 
 
 @pytest.fixture
 def database(front, new_server_database, monkeypatch):
-    monkeypatch.setenv("TIMEBUCKETS_CONTROL_DB", new_server_database("postgresql").url)
+    control = new_server_database("postgresql", migrated=True, summaries=False)
+    monkeypatch.setenv("TIMEBUCKETS_CONTROL_DB", control.url)
     return front.url
 
 
@@ -48,6 +52,7 @@ async def assert_holds(backend, events):
     assert (report.events, report.mismatches) == (events, [])
 
 
+@pytest.mark.creates_store
 async def test_an_identical_batch_counts_again(backend):
     assert [await post(backend, None) for _ in range(2)] == ['{"accepted":2}'] * 2
     await assert_holds(backend, 4)
@@ -93,7 +98,7 @@ async def test_an_expired_event_whose_commit_is_cut_short_counts_once(front, bac
         await expire(backend, horizon)
     front.faults = ["after"]
     assert await post(backend) == 504
-    dba("OPTIMIZE TABLE events.QuarterHourSummary FINAL")
+    dba("OPTIMIZE TABLE timebuckets.QuarterHourSummary FINAL")
     expiring = asyncio.create_task(expire(backend, horizon))
     await asyncio.wait([expiring], timeout=0.5)
     await backend.store._ledger.lapse_all()
@@ -169,17 +174,17 @@ async def test_a_server_that_is_away_means_try_again(front, backend):
 
 
 async def test_too_many_parts_is_back_pressure(backend, dba):
-    dba("SYSTEM STOP MERGES events.HourSummary")
-    dba("ALTER TABLE events.HourSummary MODIFY SETTING parts_to_throw_insert = 2")
+    dba("SYSTEM STOP MERGES timebuckets.HourSummary")
+    dba("ALTER TABLE timebuckets.HourSummary MODIFY SETTING parts_to_throw_insert = 2")
     assert [await post(backend, bytes([n + 1])) for n in range(4)][2:] == [503, 503]
-    dba("ALTER TABLE events.HourSummary RESET SETTING parts_to_throw_insert")
-    dba("SYSTEM START MERGES events.HourSummary")
+    dba("ALTER TABLE timebuckets.HourSummary RESET SETTING parts_to_throw_insert")
+    dba("SYSTEM START MERGES timebuckets.HourSummary")
     assert await post(backend, b"\4") == '{"accepted":2}'
     await assert_holds(backend, 6)
 
 
 async def test_what_a_view_refuses_is_taken_back_from_the_table(backend, dba):
-    dba("ALTER TABLE events.DaySummary ADD CONSTRAINT NotB CHECK Host != 'b'")
+    dba("ALTER TABLE timebuckets.DaySummary ADD CONSTRAINT NotB CHECK Host != 'b'")
     await send(backend, hits("2020-01-01"))
     with pytest.raises(TimebucketsError, match="nothing was stored"):
         await send(backend, hits("2020-01-01", host="b"))
@@ -209,7 +214,8 @@ async def test_a_rebuild_that_has_lost_its_turn_leaves_the_span_stale(backend, d
     def overtaken(state, session):
         real_rebuild(state, session)
         columns = "Slot, Host, Event, Epoch, Events"
-        dba(f"INSERT INTO events.DaySummary ({columns}) SELECT {columns} FROM events.DaySummary")
+        table = "timebuckets.DaySummary"
+        dba(f"INSERT INTO {table} ({columns}) SELECT {columns} FROM {table}")
 
     await send(backend, hits("2020-01-01T10:00Z") + hits("2020-01-01T10:00Z", host="b"))
     backend._upkeep.cancel()

@@ -42,6 +42,7 @@ async def test_computed_columns_and_a_dbas_own_statements(backend, dba):
     assert (await backend.check(repair=False)).mismatches == []
 
 
+@pytest.mark.usefixtures("running_engine")
 async def test_an_upgraded_store_keeps_its_totals_and_a_repeated_insert(open_backend, dba):
     words = schema.words("timebuckets", None)
     words["durable"] += ", non_replicated_deduplication_window = 10000"
@@ -76,6 +77,7 @@ def test_an_offline_host_is_reported_at_once(cli, tmp_path, monkeypatch):
     assert "a host of the cluster 'one' is offline" in output
 
 
+@pytest.mark.usefixtures("running_engine")
 def test_the_manuals_grants_parse(dba):
     page = Path(__file__).parents[3].joinpath("docs", "clickhouse.md").read_text()
     grants = re.findall(r"^(GRANT .*);", page, re.M)
@@ -284,6 +286,7 @@ async def test_a_query_that_is_given_up_stops_in_the_engine(backend, dba, monkey
     await asyncio.to_thread(wait_until, lambda: not running())
 
 
+@pytest.mark.usefixtures("running_engine")
 def test_the_engine_parses_every_statement_for_a_cluster(cli, dba):
     script = cli("migrate", "--print", "--db", "clickhouse://", "--cluster", "big-1").stdout
     *statements, record = filter(None, map(str.strip, script.split(";")))
@@ -316,6 +319,7 @@ def test_the_engine_parses_every_statement_for_a_cluster(cli, dba):
             dba(alone)
 
 
+@pytest.mark.usefixtures("running_engine")
 def test_every_statement_can_be_run_again(cli, database, dba):
     cli("send", "hit", "--db", database)
     for statement in schema.statements(schema.words("timebuckets", None)):

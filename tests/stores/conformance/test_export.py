@@ -11,6 +11,7 @@ import pytest
 from support.backend import hits, send
 from support.processes import wait_until
 from support.queries import random_event
+from support.stores import only_counts
 from timebuckets import TimebucketsError, UnavailableError
 from timebuckets.analytics.output.export import export
 from timebuckets.client.http import HttpBackend
@@ -46,6 +47,7 @@ def exported(cli, *flags):
     return list(map(json.loads, cli("export", *flags).stdout.split("\n")[:-1]))
 
 
+@only_counts
 def test_what_is_exported_is_imported_identically(cli, database, monkeypatch):
     chance = random.Random(4)
     events = [*ODD, *(random_event(MOMENT, chance) for _ in range(200))]

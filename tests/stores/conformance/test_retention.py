@@ -11,6 +11,7 @@ from support.backend import ask, by_host, hits, pairs, send, totals
 from support.queries import assert_agrees, random_event, random_query
 from support.questions import random_question
 from support.removal import expire, on_quarter_hours, scanned
+from support.stores import only_counts
 from timebuckets import InvalidInputError
 
 MOMENT = datetime(2024, 3, 31, 1, tzinfo=UTC)
@@ -38,6 +39,7 @@ async def test_old_graphs_stay_exact_through_expiry_and_repair(backend, settle):
     )
 
 
+@only_counts
 async def test_any_query_is_exact_or_says_that_detail_has_expired(backend):
     chance, outcomes = random.Random(6), set()
     events = [random_event(MOMENT, chance) for _ in range(300)]

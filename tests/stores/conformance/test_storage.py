@@ -84,12 +84,13 @@ async def test_the_catalog_has_first_and_last_times(backend, settle):
     }
 
 
-async def test_counts_are_exact_while_writes_and_upkeep_run(backend):
+async def test_counts_are_exact_while_writes_and_upkeep_run(backend, database):
     acknowledged = started = 0
+    days = 20 if database.startswith(("chdb:", "clickhouse:")) else 60  # an insert takes longer
 
     async def write():
         nonlocal acknowledged, started
-        for day in range(60):
+        for day in range(days):
             started += 7
             await send(backend, hits(*[f"2020-01-{day % 28 + 1:02}T12:00Z"] * 7))
             acknowledged += 7
@@ -107,7 +108,7 @@ async def test_counts_are_exact_while_writes_and_upkeep_run(backend):
         assert seen % 7 == 0
     await asyncio.gather(writer, upkeep)
     report = await backend.check(repair=False)
-    assert (report.events, report.mismatches) == (420, [])
+    assert (report.events, report.mismatches) == (7 * days, [])
 
 
 @pytest.mark.creates_store

@@ -9,6 +9,7 @@ from urllib.parse import quote, urlsplit
 import pytest
 
 from support.backend import application, hits, send, totals
+from support.forking import shorten_waits
 from support.load import Load
 from support.processes import run, wait_until
 from support.relay import Relay
@@ -100,7 +101,8 @@ async def test_slow_queries_hold_up_no_write_and_are_cancelled(open_http, dba):
 
 def test_two_services_ingest_and_compact_through_restarts(start_service, cli):
     with PostgreSql() as server, Path("log").open("w") as log:
-        services = [start_service("--db", server.url, wait=False, stderr=log) for _ in range(2)]
+        options = {"wait": False, "stderr": log, "prepare": shorten_waits}
+        services = [start_service("--db", server.url, **options) for _ in range(2)]
         one, other = (service.wait() for service in services)
         load, dba = Load(), Database(server.url)
         for mode in ("fast", "immediate"):

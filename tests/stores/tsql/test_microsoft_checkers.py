@@ -58,10 +58,10 @@ SYSTEM_OBJECT = re.compile(r"\[sys\]\.|'sys\.|sp_getapplock")
 UNBOUND = re.compile(r"binder: (Invalid column name|The multi-part identifier)")
 IS_DEFINITION = re.compile(r"(?:--.*\n)*(CREATE|ALTER TABLE \[)")
 OTHER_ORDERS = DocumentMap(Order, table="Sale", columns=ORDERS.column_names(), unique=ORDERS.unique)
+MISSPELT = "SELECT Hots FROM dbo.TimedEvent"
 KNOWN_BAD = [
     "SELECT Host FROM dbo.TimedEvent ORDER BY Host LIMIT 1",
     "DELETE FROM dbo.TimedEvent RETURNING Host",
-    "SELECT Hots FROM dbo.TimedEvent",
     "SELECT Slot FROM timebuckets.DaySummaries",
     "SELECT e.Slot FROM (SELECT HH FROM timebuckets.DaySummary) AS e",
     "SELECT make_date(YYYY, MM, DD) FROM dbo.TimedEvent",
@@ -310,10 +310,10 @@ async def test_every_statement_passes_and_known_bad_ones_do_not(
         for_people = [
             await plain_sql.written(source, each) for each in plain_sql.chosen_questions()
         ]
-    messages = check(definitions, statements + for_people + KNOWN_BAD)
+    messages = check(definitions, [*statements, *for_people, MISSPELT])
     assert [(messages[e], e[:200]) for e in statements + for_people if messages[e]] == []
-    assert [statement for statement in KNOWN_BAD if not messages[statement]] == []
-    misspelt = [message for message in messages[KNOWN_BAD[2]] if "Hots" in message]
+    assert [bad for bad, found in check(definitions, KNOWN_BAD).items() if not found] == []
+    misspelt = [message for message in messages[MISSPELT] if "Hots" in message]
     assert {message.partition(":")[0] for message in misspelt} == {"DacFx", "binder"}
 
     # SQL Server reads a larger integer as a decimal, and no checker minds.
@@ -321,16 +321,17 @@ async def test_every_statement_passes_and_known_bad_ones_do_not(
     assert [number for number in bare if int(number) >= 2**31] == []
 
 
-@pytest.mark.parametrize(("kind", "is_clustered"), [("datetime", False), ("datetimeoffset", True)])
-def test_the_ddl_for_an_existing_table(kind, is_clustered):
-    table = Description(
-        "dbo", "Tickets", is_clustered, False, "table", [TableColumn("DateTime", kind, None)]
-    )
-    batches = batches_of(index_script(ForeignTable(MSSQL, table, table_mapping("Tickets"))))
-    [columns], [index] = ([b for b in batches if b.startswith(w)] for w in ("ALTER", "CREATE"))
-    assert index.startswith("CREATE NONCLUSTERED" if is_clustered else "CREATE CLUSTERED")
-    # DacFx's model takes columns only in CREATE TABLE, so the ALTER is checked in both forms.
-    added = columns.partition(" ADD\n")[2].rstrip(";")
-    create = f"CREATE TABLE dbo.Tickets (DateTime {kind}, {added})"
-    assert check([create, index], []) == {}
-    assert check([f"CREATE TABLE dbo.Tickets (DateTime {kind})"], [columns]) == {columns: []}
+def test_the_ddl_for_an_existing_table():
+    definitions, alterations = [], []
+    for kind, is_clustered in [("datetime", False), ("datetimeoffset", True)]:
+        name, time = f"Tickets_{kind}", TableColumn("DateTime", kind, None)
+        table = Description("dbo", name, is_clustered, False, "table", [time])
+        batches = batches_of(index_script(ForeignTable(MSSQL, table, table_mapping(name))))
+        [columns], [index] = ([b for b in batches if b.startswith(w)] for w in ("ALTER", "CREATE"))
+        assert index.startswith("CREATE NONCLUSTERED" if is_clustered else "CREATE CLUSTERED")
+        # DacFx's model takes columns only in CREATE TABLE, so the ALTER is checked in both forms.
+        added = columns.partition(" ADD\n")[2].rstrip(";")
+        definitions += [f"CREATE TABLE dbo.{name} (DateTime {kind}, {added})", index]
+        definitions.append(f"CREATE TABLE dbo.Bare{name} (DateTime {kind})")
+        alterations.append(columns.replace(name, f"Bare{name}"))
+    assert list(check(definitions, alterations).values()) == [[], []]
