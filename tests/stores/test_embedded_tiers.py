@@ -59,7 +59,7 @@ async def test_recent_tiers_are_filled_in_steps_and_follow_the_clock(
         ("UPDATE SecondSummary SET Events = 5", "SecondSummary", {"every": "5s"}),
         ("UPDATE MinuteSummary_1 SET Events = 5", "MinuteSummary_1", {"tag.status": "200"}),
         ("UPDATE MinuteBins SET Bins = [1, 2, 3]", "MinuteBins", {"stat": "p90"}),
-        ("UPDATE DayBins SET Counts = [3, 0, 0]", "DayBins", {"stat": "p90", **DAYS_OF_AN_EVENT}),
+        ("UPDATE DayBins SET Bins = [1, 2, 3]", "DayBins", {"stat": "p90", **DAYS_OF_AN_EVENT}),
         ("DELETE FROM HostMonthBins", "HostMonthBins", {"stat": "p90", **YEAR}),
         ("UPDATE HostDaySummary SET Events = 5", "HostDaySummary", YEAR),
     ],
