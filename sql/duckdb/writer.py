@@ -23,7 +23,9 @@ from timebuckets.sql.duckdb.session import (
 from timebuckets.sql.duckdb.summaries import ROWS_PER_STEP
 from timebuckets.sql.duckdb.tag_sets import with_tag_sets
 from timebuckets.sql.store import IdempotencyRecord, commit_unknown
+from timebuckets.sql.templates import load_statements
 
+_SQL = load_statements("timebuckets.sql.duckdb", "writer.sql")
 _MOST_WAITING = 3 * ROW_GROUP
 _IDEMPOTENCY_SCHEMA = pa.schema(
     [
@@ -158,6 +160,7 @@ def _is_in_order(events: pa.Table) -> bool:
 
 
 def _insert(cursor: Cursor, number: int, events: pa.Table, *, sorts: bool = False) -> None:
+    """Runs in a transaction, whose rollback would restore the date parts too."""
     if not events:
         return
     # DuckDB gives each chunk a thread.
@@ -165,7 +168,11 @@ def _insert(cursor: Cursor, number: int, events: pa.Table, *, sorts: bool = Fals
     ending = STATEMENTS["on_one_thread"] if len(events) < ROW_GROUP else ""
     ending += "\nORDER BY time" if sorts else ""
     statement = STATEMENTS["insert_events"].format(batch=number, ending=ending)
+    if is_large := len(events) >= ROW_GROUP:
+        cursor.execute(_SQL["hide_date_parts"])
     run_with_table(cursor, statement, groups).fetchall()
+    if is_large:
+        cursor.execute(_SQL["restore_date_parts"])
 
 
 def insert_idempotency_records(cursor: Cursor, records: Sequence[IdempotencyRecord]) -> None:

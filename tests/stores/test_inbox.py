@@ -15,6 +15,7 @@ from timebuckets import TimebucketsError
 from timebuckets.core.events import Batch
 from timebuckets.ingest.http.delivery import Delivery
 from timebuckets.sql.duckdb import inbox, writer
+from timebuckets.sql.duckdb.session import transaction
 
 WAITING = "SELECT count(*) FROM (FROM Inbox0 UNION ALL FROM Inbox1)"
 MOMENT = "2024-05-17T09:30:00Z"
@@ -149,3 +150,13 @@ async def test_what_has_moved_leaves_memory(backend):
 
     before = await held_after_more()
     assert await held_after_more() - before < 50_000
+
+
+async def test_a_whole_row_group_has_the_parts_of_its_dates(backend, monkeypatch):
+    monkeypatch.setattr(writer, "ROW_GROUP", 10)
+    with backend.store._engine.cursor() as cursor:
+        events = Batch.from_rows([("hit", "a", 1715938245 * 10**6, None, None)] * 10).to_table()
+        with transaction(cursor):
+            writer._insert(cursor, 1, events)
+        parts = cursor.execute("SELECT DISTINCT YYYY, MM, DD, HH, NN, SS, DW FROM TimedEvent")
+        assert parts.fetchall() == [(2024, 5, 17, 9, 30, 45, 6)]
