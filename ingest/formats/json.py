@@ -13,13 +13,13 @@ from json import JSONDecoder
 from typing import IO, Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 from msgspec.json import Decoder
 
 from timebuckets.core.events import SCHEMA, Batch
 from timebuckets.ingest.fields import FieldRules
 from timebuckets.ingest.formats import uniform_json
+from timebuckets.ingest.formats.cutting import count_lines
 from timebuckets.ingest.formats.nesting import is_deeper, too_deep
 from timebuckets.ingest.mapping import Mapping
 from timebuckets.ingest.records import (
@@ -96,7 +96,7 @@ def read_lines(stream: IO[bytes], mapping: Mapping) -> Iterator[Block]:
             # Line by line, the objects inside it would pass for events.
             message = "this is not one valid JSON object; for several, put each on one line (jq -c)"
             raise unreadable(1, message)
-        lines = int(np.count_nonzero(np.frombuffer(text, np.uint8)[:-1] == ord("\n"))) + 1
+        lines = count_lines(text) + (not text.endswith(b"\n"))
         yield _block_of_lines(text, range(line, line + lines), mapping)
         line += lines
 

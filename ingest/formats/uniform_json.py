@@ -23,6 +23,7 @@ from timebuckets.ingest.records import Block, ColumnValues
 _FEWEST_BYTES = 32 * 1024  # in fewer, the general decoder is as quick
 _LONGEST_FIRST = 4096
 _LONGEST_PLAIN_NUMBER = 19
+_MOST_SPACE = 64
 _SPACE = b" \t\r\n"
 _SCALAR = rb'\s*"[\w.-]+"\s*:\s*(?:"[^"]*"|[-+.\w]+)\s*'
 _MEMBER = rb'(?:%s|\s*"tags"\s*:\s*\{%s(?:,%s)*+\}\s*)' % (_SCALAR, _SCALAR, _SCALAR)
@@ -55,25 +56,32 @@ class Shape:
 class Records(NamedTuple):
     """`text` is records and the separators between them, if it is what its first one suggests."""
 
-    text: bytes
+    text: memoryview
     shape: Shape
 
 
 def find_records(body: bytes) -> Records | None:
     """Finds the records in NDJSON or in an array."""
-    text = body.rstrip(_SPACE)
-    if text.startswith(b"[") and text.endswith(b"]"):
-        text = text[1:-1].strip(_SPACE)
-        first = _FIRST_ELEMENT.match(text, 0, _LONGEST_FIRST)
-    elif (first := _FIRST_LINE.match(text, 0, _LONGEST_FIRST)) and b"\n" in first[1]:
+    text = _stripped(memoryview(body))
+    if text[:1] == b"[" and text[-1:] == b"]":
+        text = _stripped(text[1:-1])
+        first = _FIRST_ELEMENT.match(bytes(text[:_LONGEST_FIRST]))
+    elif (first := _FIRST_LINE.match(body, 0, _LONGEST_FIRST)) and b"\n" in first[1]:
         return None
-    if not first or b"\\" in text or b"\0" in first[1]:
+    if not first or b"\\" in body or b"\0" in first[1]:
         return None
     shape = _shape_of(_VALUE.sub(b"\\1\\2\0\\2", first[1]), first[2])
     return Records(text, shape) if shape else None
 
 
-def read(texts: Sequence[bytes], shape: Shape) -> tuple[Block, list[int]] | None:
+def _stripped(text: memoryview) -> memoryview:
+    """Less the usual amount of space at each end, without a copy."""
+    head, tail = bytes(text[:_MOST_SPACE]), bytes(text[-_MOST_SPACE:])
+    before, after = len(head) - len(head.lstrip(_SPACE)), len(tail) - len(tail.rstrip(_SPACE))
+    return text[before : len(text) - after]
+
+
+def read(texts: Sequence[memoryview], shape: Shape) -> tuple[Block, list[int]] | None:
     """One block for the records of several bodies, and where in it each one's end."""
     text = shape.separator.join([*texts, shape.head])
     try:
@@ -147,18 +155,21 @@ def _find_values(text: bytes, shape: Shape) -> list[tuple[np.ndarray, np.ndarray
 
 def _find_marks(octets: np.ndarray, shape: Shape) -> np.ndarray:
     """Raises ValueError unless there are just the quotes, controls and marks of some records."""
-    skeleton, is_quote = b"".join(shape.joints), octets == ord('"')
-    size, extra = divmod(np.count_nonzero(is_quote) - shape.head.count(b'"'), skeleton.count(b'"'))
+    skeleton, found = b"".join(shape.joints), octets == ord('"')
+    size, extra = divmod(np.count_nonzero(found) - shape.head.count(b'"'), skeleton.count(b'"'))
     # JSON allows control characters between its values, and never in them.
     controls = sum(skeleton.count(mark) * size + shape.head.count(mark) for mark in b"\t\r\n")
-    if size < 1 or extra or np.count_nonzero(octets < ord(" ")) != controls:
+    if size < 1 or extra or np.count_nonzero(np.less(octets, ord(" "), found)) != controls:
         raise ValueError
-    is_mark = octets == ord(",")
-    if b"," not in shape.separator:
-        is_mark |= octets == ord("\n")
-    marks = np.flatnonzero(is_mark)
+    if b"," in shape.separator:
+        np.equal(octets, ord(","), found)
+    else:
+        if controls > size:  # some are not line breaks
+            np.equal(octets, ord("\n"), found)
+        found |= octets == ord(",")
+    marks = np.flatnonzero(found)
     if len(marks) > size * len(shape.joints):  # some texts have commas of their own
-        marks = marks[np.flatnonzero(is_quote).searchsorted(marks) % 2 == 0]
+        marks = marks[np.flatnonzero(octets == ord('"')).searchsorted(marks) % 2 == 0]
     if len(marks) != size * len(shape.joints):
         raise ValueError
     return marks

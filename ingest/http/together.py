@@ -50,7 +50,7 @@ def read_together(
 
 
 def _of_json(deliveries: dict[int, Delivery]) -> Iterator[_Joined]:
-    alike = defaultdict[uniform_json.Shape, dict[int, bytes]](dict)
+    alike = defaultdict[uniform_json.Shape, dict[int, memoryview]](dict)
     for position, delivery in deliveries.items():
         if delivery.is_plain_json and (records := uniform_json.find_records(delivery.body)):
             alike[records.shape][position] = records.text
