@@ -66,7 +66,8 @@ class BinTiers(Tiers):
         valued = f"Value IS NOT NULL AND {condition}"
         for rows in _chunks(cursor, "TimedEvent", valued, _EVENTS_AT_ONCE):
             events = SQL["of_events"].format(second=second, bin=BIN_OF_VALUE, condition=rows)
-            self._add(cursor, packing.of_events(select(cursor, events).to_arrow_table()))
+            listed = select(cursor, SQL["listed"].format(events=events)).to_arrow_table()
+            self._add(cursor, packing.of_events(listed).sort_by("Second"))
 
     def add_expired(
         self, cursor: Cursor, condition: str, tables: ExpiredTables = STORED_EXPIRED

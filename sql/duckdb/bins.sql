@@ -14,6 +14,9 @@ SELECT max(rowid), count(*) FROM (SELECT rowid FROM {table} WHERE {condition} LI
 -- name: of_events
 SELECT {second} AS Second, Host, Event, {bin} AS Bin FROM TimedEvent WHERE {condition}
 
+-- name: listed
+SELECT Second, Host, Event, list(Bin) AS Bins FROM ({events}) GROUP BY ALL
+
 -- name: packed
 SELECT Slot::BIGINT * {seconds} AS Second, {keys}, Bins, Counts FROM {table} WHERE {condition}
 

@@ -1,6 +1,6 @@
 """Packing bins into one row for each key, by one sort, which is far quicker than SQL.
 
-The keys are all of a table's columns but its bins, and its rows come back in order of the first.
+The keys are all of a table's columns but its lists. Merged rows come in order of the first key.
 """
 
 import numpy as np
@@ -15,11 +15,11 @@ _LEAST_BIN = -(2 ** (_BIN_BITS - 1))
 
 
 def of_events(events: pa.Table) -> pa.Table:
-    """From a row with the Bin of each event."""
-    keys, rows = _distinct(events.drop_columns("Bin"))
-    pairs = np.sort(_pairs(rows, events["Bin"]))
+    """From one row for each key, whose Bins has the bin of each of its events."""
+    pairs = _pairs(np.arange(len(events)), events["Bins"])
+    pairs.sort()
     starts = _starts_of_runs(pairs)
-    return _packed(keys, pairs[starts], np.diff(starts, append=len(pairs)))
+    return _packed(events.drop_columns("Bins"), pairs[starts], np.diff(starts, append=len(pairs)))
 
 
 def merged(packed: pa.Table) -> pa.Table:
@@ -27,8 +27,7 @@ def merged(packed: pa.Table) -> pa.Table:
     keys, rows = _distinct(packed.drop_columns(_LISTS))
     if len(keys) == len(packed):
         return packed
-    sizes = pc.list_value_length(packed["Bins"]).to_numpy()
-    pairs = _pairs(np.repeat(rows, sizes), pc.list_flatten(packed["Bins"]))
+    pairs = _pairs(rows, packed["Bins"])
     order = np.argsort(pairs)
     pairs, counts = pairs[order], pc.list_flatten(packed["Counts"]).to_numpy()[order]
     starts = _starts_of_runs(pairs)
@@ -49,8 +48,10 @@ def _distinct(keys: pa.Table) -> tuple[pa.Table, Integers]:
 
 
 def _pairs(rows: Integers, bins: pa.ChunkedArray) -> Integers:
-    """One number for a row and a bin, which sorts by both."""
-    return np.asarray((rows << _BIN_BITS) + (bins.to_numpy() - _LEAST_BIN))
+    """For each bin in the lists, one number that sorts by its row and then by the bin."""
+    pairs = np.repeat((rows << _BIN_BITS) - _LEAST_BIN, pc.list_value_length(bins).to_numpy())
+    pairs += pc.list_flatten(bins).to_numpy()
+    return pairs
 
 
 def _starts_of_runs(pairs: Integers) -> Integers:
