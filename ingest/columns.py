@@ -276,7 +276,7 @@ def _tags_on_every_row(names: list[str], values: pa.Array) -> pa.Array:
     np.cumsum(np.tile(np.array(list(map(len, spelled)), np.int32), rows), out=bounds[1:])
     keys = pa.py_buffer(b"".join(spelled) * rows)
     return pa.MapArray.from_arrays(
-        np.arange(0, len(values) + 1, len(names), np.int32),
+        np.arange(0, len(values) + 1, len(names), dtype=np.int32),
         pa.StringArray.from_buffers(len(values), pa.py_buffer(bounds), keys),
         values.take(np.arange(len(values), dtype=np.int32).reshape(-1, rows).T.ravel()),
     )

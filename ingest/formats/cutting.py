@@ -12,7 +12,7 @@ def cut(text: bytes, starts: np.ndarray, ends: np.ndarray) -> pa.Array:
     bounds[1::2], bounds[2::2] = starts, ends
     # What lies between the pieces alternates with them.
     both = pa.StringArray.from_buffers(len(bounds) - 1, pa.py_buffer(bounds), pa.py_buffer(text))
-    return both.take(np.arange(1, len(both), 2, np.int32))
+    return both.take(np.arange(1, len(both), 2, dtype=np.int32))
 
 
 def joined(texts: pa.Array) -> bytes:

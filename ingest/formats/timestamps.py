@@ -61,7 +61,8 @@ class Timestamps:
             return None
         if self.unit < _MILLISECOND and (numbers % (_MILLISECOND // self.unit)).any():
             self.has_fine_digits = True
-        return numbers // 1000 if self.unit == 1 else numbers * (self.unit // 1000)
+        times: np.ndarray = numbers // 1000 if self.unit == 1 else numbers * (self.unit // 1000)
+        return times
 
     def _is_allowed(self, time: int) -> bool:
         return EARLIEST_TIME <= time <= self.arrival + self.max_future * SECOND

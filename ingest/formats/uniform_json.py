@@ -63,7 +63,7 @@ class Records(NamedTuple):
 def find_records(body: bytes) -> Records | None:
     """Finds the records in NDJSON or in an array."""
     text = _stripped(memoryview(body))
-    if text[:1] == b"[" and text[-1:] == b"]":
+    if text and text[0] == ord("[") and text[-1] == ord("]"):
         text = _stripped(text[1:-1])
         first = _FIRST_ELEMENT.match(bytes(text[:_LONGEST_FIRST]))
     elif (first := _FIRST_LINE.match(body, 0, _LONGEST_FIRST)) and b"\n" in first[1]:
