@@ -21,7 +21,7 @@ BIN_OF_VALUE = DIALECT.sql("bin", value="Value")
 LONG_TIERS = (DAYS, HOURS)  # a quarter hour seldom has two values in one bin
 
 # The buckets of the last hour. A single second would have about a bin for each event.
-_QUARTER_MINUTES = Tier("QuarterMinuteBins", 15 * SECOND)
+_FIVE_SECONDS = Tier("FiveSecondBins", 5 * SECOND)
 # For a long span in one bucket, such as that by which a graph ranks its series.
 _MONTHS = Tier("MonthBins", 32 * DAY)
 _EVENTS_AT_ONCE = 1_200_000  # a step of the summaries, and its last batch
@@ -31,7 +31,7 @@ _TABLES = {DAY: "DayBins", HOUR: "HourBins", MINUTES.width: "MinuteBins"}
 
 @dataclass(frozen=True)
 class BinTiers(Tiers):
-    recent_tiers = (MINUTES, _QUARTER_MINUTES)
+    recent_tiers = (MINUTES, _FIVE_SECONDS)
 
     @property
     def kept_per_host(self) -> list[Tier]:

@@ -29,7 +29,7 @@ def set_clock(monkeypatch):
 
 def recent_counts(database):
     counts = [f"(SELECT sum(Events) FROM {table})" for table in RECENT_TABLES]
-    counts += [f"(SELECT sum(list_sum(Counts)) FROM {e}Bins)" for e in ("Minute", "QuarterMinute")]
+    counts += [f"(SELECT sum(list_sum(Counts)) FROM {e}Bins)" for e in ("Minute", "FiveSecond")]
     return sql(database, f"SELECT {', '.join(counts)}")[0]
 
 
