@@ -41,7 +41,7 @@ class Deletion:
     events: int
     hosts: int
     lacking: dict[str, int] = field(default_factory=dict)  # match only for want of this field
-    expired_left: int = 0  # pass the other filters, but have no tags or value to judge
+    expired_left: int = 0  # pass the other filters, but cannot be split by a tag or a value
     is_left_exact: bool = True  # or else that is an upper bound
 
 

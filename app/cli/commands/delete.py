@@ -72,7 +72,7 @@ def _remarks(found: Deletion) -> list[str]:
         bound = "" if found.is_left_exact else "up to "
         remarks.append(
             f"Left as they are: {bound}{plural(found.expired_left, 'expired event')}. "
-            "Their totals have no tags or values to test."
+            "Their totals cannot be split by a tag or a value."
         )
     return remarks
 
