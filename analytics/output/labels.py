@@ -22,9 +22,12 @@ def offset_text(offset: int) -> str:
 def time_labels(axis: TimeAxis) -> pa.Array:
     if len(axis.starts) == 1:  # with every=all, it may start inside a second
         return pa.array([format_instant(int(axis.starts[0]), int(axis.offsets[0]))])
+    walls = pc.binary_replace_slice(wall_texts(axis.starts + axis.offsets), 10, 11, "T")
+    if len(axis.offsets) and axis.offsets.min() == axis.offsets.max():
+        end = _LENGTH_WITHOUT_OFFSET
+        return pc.binary_replace_slice(walls, end, end, offset_text(int(axis.offsets[0])))
     offsets, which = np.unique(axis.offsets, return_inverse=True)
     suffixes = [offset_text(int(offset)) for offset in offsets]
-    walls = pc.binary_replace_slice(wall_texts(axis.starts + axis.offsets), 10, 11, "T")
     return pc.binary_join_element_wise(walls, pa.array(suffixes, pa.string()).take(which), "")
 
 

@@ -192,6 +192,7 @@ class Evaluation:
             bins=edges_of(query),
             window=query.moving,
             ranked_from=span.start,
+            names_the_rest=query.format in GRAPH_FORMATS or query.keeps_silent,
             most_series=room,
             most_cells=most_cells,
         )

@@ -44,6 +44,9 @@ CASE WHEN strlen({text}) <= {longest} AND regexp_full_match({text}, '{pattern}')
 -- name: kept_series
 (SELECT unnest(from_json({series}, '[{{"series": "BIGINT", {columns}}}]'), max_depth := 2)) AS Kept
 
+-- name: place_in_list
+list_position(from_json({names}, '["VARCHAR"]'), {label})
+
 -- name: same_label
 Labelled.{label} IS NOT DISTINCT FROM Kept.{label}
 

@@ -1,7 +1,8 @@
 """From fetched totals to a result's series and cells."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, get_args
 
 import numpy as np
@@ -21,6 +22,12 @@ from timebuckets.sql.query.totals import COUNTS, merge_of
 STORED: tuple[Total, ...] = get_args(Total)
 
 _SUM, _EXTREMES = Aggregate("Total"), (Aggregate("Smallest"), Aggregate("Largest"))
+_MERGES: dict[str, tuple[np.ufunc, float]] = {
+    "SUM": (np.add, 0),
+    "MIN": (np.fmin, np.nan),
+    "MAX": (np.fmax, np.nan),
+}
+_ALL_ROWS = slice(None)
 
 
 def _aggregates(shape: Shape) -> list[Aggregate]:
@@ -43,9 +50,33 @@ class Columns:
     found: dict[Aggregate, NDArray[Any]]
 
     @classmethod
-    def of(cls, shape: Shape, table: pa.Table) -> "Columns":
+    def of(cls, shape: Shape, table: pa.Table, series: Integers | None = None) -> "Columns":
         found = {each: table[shape.column(each)].to_numpy() for each in _aggregates(shape)}
-        return cls(table["Bucket"].to_numpy(), table["Series"].to_numpy(), found)
+        series = table["Series"].to_numpy() if series is None else series
+        return cls(table["Bucket"].to_numpy(), series, found)
+
+    def merged(
+        self, groups: Integers, count: int, rows: Integers | slice = _ALL_ROWS
+    ) -> dict[Aggregate, NDArray[Any]]:
+        """The aggregates of so many groups, given the group of each of some rows."""
+        merged = {}
+        for aggregate, column in self.found.items():
+            merge, start = _MERGES[merge_of(aggregate.kind)]
+            merged[aggregate] = np.full(count, start, column.dtype)
+            with np.errstate(over="ignore", invalid="ignore"):
+                merge.at(merged[aggregate], groups, column[rows])
+        return merged
+
+    def with_one_cell_a_bucket(self, series: int) -> "Columns":
+        """Merges the cells of the series that have come to share this number."""
+        own, others = np.flatnonzero(self.series == series), np.flatnonzero(self.series != series)
+        buckets, groups = _places(self.bucket[own])
+        merged = self.merged(groups, len(buckets), own)
+        return Columns(
+            np.concatenate([self.bucket[others], buckets]),
+            np.concatenate([self.series[others], np.full(len(buckets), series)]),
+            {each: np.concatenate([self.found[each][others], merged[each]]) for each in merged},
+        )
 
     def joined(self, other: "Columns") -> "Columns":
         """The cells that both have. Only a store with no snapshot can give them different ones."""
@@ -108,64 +139,59 @@ def as_cells(dialect: Dialect, request: Aggregation, totals: Columns) -> Cells:
     return Cells(totals.bucket, totals.series, values)
 
 
-def _merged(shape: Shape, totals: pa.Table, keys: Sequence[str]) -> pa.Table:
-    merges = [(shape.column(each), merge_of(each.kind).lower()) for each in _aggregates(shape)]
-    merged = totals.group_by(keys, use_threads=False).aggregate(merges)
-    return merged.rename_columns({f"{name}_{how}": name for name, how in merges})
+def _places(numbers: Integers) -> tuple[Integers, Integers]:
+    """The different numbers, and which of them each is. np.unique would sort them."""
+    encoded = pa.array(numbers).dictionary_encode()
+    return encoded.dictionary.to_numpy(), encoded.indices.to_numpy().astype(np.int64)
 
 
 def _best_first(
-    dialect: Dialect, request: Aggregation, shape: Shape, found: list[Labels], totals: pa.Table
+    dialect: Dialect, request: Aggregation, found: list[Labels], totals: Columns
 ) -> list[Labels]:
-    """`totals` numbers the series as they stand in `found`."""
-    if not request.top or len(found) + len(request.pinned) <= request.top:
+    """At least one more than may be kept. `totals` numbers the series as they stand in `found`."""
+    if not request.top or len(found) + len(request.pinned) <= request.top or not found:
         return found
-    overall = _merged(shape, totals, ["Series"])
-    columns = Columns.of(shape, overall.append_column("Bucket", overall["Series"]))
-    ranks = columns.values(dialect, request.rank)
-    places = zip(
-        np.isnan(ranks).tolist(),
-        (-np.where(np.isnan(ranks), 0, ranks)).tolist(),
-        (-columns.found[EVENTS]).tolist(),
-        strict=True,
-    )
-    place_of = dict(zip((found[at] for at in columns.series.tolist()), places, strict=True))
-    return sorted(found, key=lambda labels: (place_of[labels], _by_name(labels)))
+    overall = Columns(totals.bucket, totals.series, totals.merged(totals.series, len(found)))
+    ranks, events = overall.values(dialect, request.rank), overall.found[EVENTS]
+    keys = (np.isnan(ranks), -np.where(np.isnan(ranks), 0, ranks), -events)
+    order = np.lexsort(keys[::-1])
+    last = order[min(most_kept(request), len(order) - 1)]
+    is_running = np.logical_and.reduce([key == key[last] for key in keys])  # names break ties
+    is_running[order[: most_kept(request)]] = True
+    places = zip(*(key[is_running].tolist() for key in keys), strict=True)
+    running = zip(places, compress(found, is_running.tolist()), strict=True)
+    return [labels for _, labels in sorted(running, key=lambda each: (each[0], _by_name(each[1])))]
 
 
 def numbered(
-    dialect: Dialect, request: Aggregation, shape: Shape, totals: pa.Table
-) -> tuple[list[Series], pa.Table]:
-    """`totals` has the labels of all series. The answer has a Series column in their place."""
-    stored, groups = _distinct(totals.select(shape.labels), len(totals))
-    found = [as_given(dialect, shape.by, labels) for labels in stored]
-    totals = totals.drop_columns(shape.labels)
-    by_group = totals.append_column("Series", pa.array(groups))
-    kept, has_rest = keep(request, _best_first(dialect, request, shape, found, by_group))
+    dialect: Dialect, request: Aggregation, shape: Shape, table: pa.Table
+) -> tuple[list[Series], Columns]:
+    """`table` has the labels of all series, of which only some may be kept."""
+    stored, groups = _distinct([table[label] for label in shape.labels], len(table))
+    found = [as_given(dialect, shape.by, each) for each in stored] if dialect.tag_end else stored
+    totals = Columns.of(shape, table, groups)
+    kept, has_rest = keep(request, _best_first(dialect, request, found, totals))
     position_of = {labels: position for position, labels in enumerate(kept)}
-    positions = np.array([position_of.get(labels, len(kept)) for labels in found], np.int64)[groups]
-    series, totals = as_series(request, kept), totals.append_column("Series", pa.array(positions))
+    positions = np.array([position_of.get(labels, len(kept)) for labels in found], np.int64)
+    series, totals = as_series(request, kept), replace(totals, series=positions[groups])
     if has_rest:
-        is_rest = positions == len(kept)
-        rest = _merged(shape, totals.filter(is_rest), ["Bucket", "Series"])
-        totals = pa.concat_tables([totals.filter(~is_rest), rest], promote_options="permissive")
         series.append(Series({}, True, frozenset(found).difference(kept)))
+        totals = totals.with_one_cell_a_bucket(len(kept))
     return series, totals
 
 
-def _distinct(labels: pa.Table, rows: int) -> tuple[list[Labels], np.ndarray]:
+def _distinct(labels: Sequence[pa.ChunkedArray], rows: int) -> tuple[list[Labels], Integers]:
     """The different rows of labels, and which of them each row is."""
     found: list[Labels] = [()] if rows else []
     groups = np.zeros(rows, np.int64)
-    for column in labels.columns if rows else ():
-        encoded = column.combine_chunks().dictionary_encode(null_encoding="encode")
-        texts = encoded.dictionary.to_pylist()
-        codes = encoded.indices.to_numpy().astype(np.int64)
+    for column in labels if rows else ():
+        chunks = column.dictionary_encode(null_encoding="encode").chunks  # with one dictionary
+        texts = chunks[-1].dictionary.to_pylist()
+        codes = np.concatenate([each.indices.to_numpy() for each in chunks], dtype=np.int64)
         if len(found) == 1:
             found, groups = [(*found[0], text) for text in texts], codes
             continue
-        pairs = pa.array(groups * len(texts) + codes).dictionary_encode()
-        numbers = (divmod(pair, len(texts)) for pair in pairs.dictionary.to_pylist())
+        pairs, groups = _places(groups * len(texts) + codes)
+        numbers = (divmod(pair, len(texts)) for pair in pairs.tolist())
         found = [(*found[group], texts[text]) for group, text in numbers]
-        groups = pairs.indices.to_numpy().astype(np.int64)
     return found, groups

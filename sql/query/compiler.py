@@ -16,6 +16,7 @@ from timebuckets.sql.query.planner import Plan
 from timebuckets.sql.query.shape import BIN, Shape, bins_in_bucket
 from timebuckets.sql.query.sources import Scan
 
+_MOST_LISTED_NAMES = 50
 _OF_BINS = {"Events": "Events", "Valued": "Valued", "Smallest": "Smallest", "Largest": "Largest"}
 
 
@@ -63,12 +64,30 @@ class Compiler:
             inputs[given] = totals.derived(dialect, each, column_of)
             unmerged += [] if given in unmerged else [given]
             finished.append(f"{self._finished(each, given)} AS {name}")
+        if not (shape.derived or shape.bins) and shape.window == 1 and self._kept is None:
+            return self._plain_totals(kinds)
         rows = self._rows(inputs)
         if shape.window > 1:
             if not shape.has_percentiles:
                 rows = self._grouped(rows, [*self._keys, *unmerged], kinds)
             rows = self._spread(rows, list(inputs))
         return self._grouped(rows, self._keys, kinds, *finished)
+
+    def _plain_totals(self, kinds: Mapping[str, str]) -> str:
+        """With no level between the pieces and their totals, since each takes time to plan."""
+        dialect, shape, column_of = self._dialect, self._shape, self._fields.__getitem__
+        keys = {"Bucket": "Bucket"} | dict(zip(shape.labels, map(column_of, shape.by), strict=True))
+        grouped_by = list(keys.values())
+        if shape.grid.size == 1 and shape.by:  # a constant key would double the time of a scan
+            keys["Bucket"], grouped_by = dialect.sql("integer", number=0), grouped_by[1:]
+        merged = (totals.merged_column(dialect, name, kind) for name, kind in kinds.items())
+        return dialect.sql(
+            "grouped_pieces",
+            columns=", ".join([*named(keys), *merged]),
+            pieces=union(map(self._select, self._scans)),
+            condition=all_of(dialect, shape.filters, column_of),
+            keys=", ".join(grouped_by),
+        )
 
     def _finished(self, aggregate: Aggregate, given: str) -> str:
         dialect = self._dialect
@@ -175,6 +194,11 @@ class Compiler:
         dialect, shape = self._dialect, self._shape
         if not shape.by:
             return dialect.sql("projected", columns=f"Bucket, 1 AS Series, {columns}", rows=rows)
+        if self._fits_a_list(kept):
+            names = marked(msgspec.json.encode([name for (name,) in kept]).decode())
+            place = dialect.sql("place_in_list", names=names, label="Label0")
+            columns = f"Bucket, COALESCE({place}, 0) AS Series, {columns}"
+            return dialect.sql("projected", columns=columns, rows=rows)
         ends = [dialect.tag_end if tag_of(label) else "" for label in shape.by]
         keys = [label.lower() for label in shape.labels]
         listed = [
@@ -191,6 +215,12 @@ class Compiler:
             kept=dialect.sql("kept_series", series=texts, columns=", ".join(parts)),
             same_series=" AND ".join(dialect.sql("same_label", label=e) for e in shape.labels),
         )
+
+    def _fits_a_list(self, kept: Sequence[Labels]) -> bool:
+        """Whether a search of a few names may stand for the join, which is slower."""
+        is_by_name = list(self._shape.by) in (["host"], ["event"])
+        is_short = len(kept) <= _MOST_LISTED_NAMES
+        return is_by_name and is_short and "place_in_list" in self._dialect.templates
 
     def _select(self, scan: Scan) -> str:
         dialect, shape = self._dialect, self._shape

@@ -20,6 +20,7 @@ from timebuckets.sql.query.sources import Sources
 from timebuckets.sql.query.statement import Steps, fetch
 
 _MOST_BUCKETS_IN_ONE_PASS = 20_000  # where the number of series is not known
+_MOST_MEMBERS = 20_000
 
 _Totals = tuple[list[Series], cells.Columns]
 
@@ -56,13 +57,19 @@ def _compiler(shape: Shape, sources: Sources, kept: list[Labels] | None = None) 
     return Compiler(sources.dialect, shape, scans, kept) if scans else None
 
 
-def _may_fit_in_one_pass(shape: Shape, sources: Sources) -> bool:
-    buckets = shape.grid.size * bins_in_bucket(shape.bins)
-    if sources.series_count is None:
-        return buckets <= _MOST_BUCKETS_IN_ONE_PASS
+def _most_cells(shape: Shape, sources: Sources) -> int | None:
+    """About how many there are at most, if that is known."""
     has_few_series = NAMES.issuperset(shape.by) or summaries_for(shape, sources) is not None
-    most_cells = buckets * (sources.series_count if shape.by else 1)
-    return has_few_series and most_cells <= sources.dialect.most_cells_in_one_pass
+    if sources.series_count is None or not has_few_series:
+        return None
+    return shape.grid.size * bins_in_bucket(shape.bins) * (sources.series_count if shape.by else 1)
+
+
+def _may_fit_in_one_pass(shape: Shape, sources: Sources) -> bool:
+    if sources.series_count is None:
+        return shape.grid.size * bins_in_bucket(shape.bins) <= _MOST_BUCKETS_IN_ONE_PASS
+    most_cells = _most_cells(shape, sources)
+    return most_cells is not None and most_cells <= sources.dialect.most_cells_in_one_pass
 
 
 def _in_one_pass(request: Aggregation, shown: Shape, sources: Sources) -> Steps[_Totals | None]:
@@ -77,11 +84,12 @@ def _in_one_pass(request: Aggregation, shown: Shape, sources: Sources) -> Steps[
     if not (compiler := _compiler(shape, sources)):
         return None
     columns = {"Bucket": pa.int64(), **dict.fromkeys(shape.labels, pa.string())}
-    table = yield from fetch(dialect, compiler.totals(), columns | cells.types(shape), most + 1)
+    columns |= cells.types(shape)
+    likely = _most_cells(shape, sources)
+    table = yield from fetch(dialect, compiler.totals(), columns, most + 1, likely_rows=likely)
     if len(table) > most:
         return None
-    series, table = cells.numbered(dialect, request, shape, table)
-    return series, cells.Columns.of(shape, table)
+    return cells.numbered(dialect, request, shape, table)
 
 
 def _can_sort(shape: Shape, events: int, sources: Sources) -> bool:
@@ -91,9 +99,9 @@ def _can_sort(shape: Shape, events: int, sources: Sources) -> bool:
 
 
 def _leading(
-    request: Aggregation, rank: Stat, start: int, sources: Sources, events: int = 0
+    request: Aggregation, rank: Stat, start: int, most: int, sources: Sources, events: int = 0
 ) -> Steps[tuple[list[Labels], int]]:
-    """One series more than may be kept, the best first, and the number of all events."""
+    """Up to `most` series, the best first, and the number of all events."""
     dialect, grid = sources.dialect, Grid.single(start, request.end)
     shape = _shape(replace(request, start=start, grid=grid, bins=(), window=1), [rank], sources)
     if shape.derived or start != request.start:
@@ -118,25 +126,31 @@ def _leading(
         dialect,
         rows,
         {**dict.fromkeys(shape.labels, pa.string()), "AllEvents": pa.int64()},
-        cells.most_kept(request) + 1,
+        most,
         order=order,
         formulas={"AllEvents": "CAST(SUM(Events) OVER () AS bigint)"},
     )
-    found = [tuple(row.values()) for row in table.to_pylist()]
+    found = list(zip(*(column.to_pylist() for column in table.columns), strict=True))
     best = [cells.as_given(dialect, shape.by, row[:-1]) for row in found]
     return best, found[0][-1] if found else 0
 
 
-def _choose(request: Aggregation, sources: Sources) -> Steps[tuple[list[Labels], bool, int]]:
-    """The kept series, whether there is a rest, and the number of all events."""
-    busiest, events = yield from _leading(request, COUNT, request.start, sources)
+def _choose(
+    request: Aggregation, sources: Sources
+) -> Steps[tuple[list[Labels], Series | None, int]]:
+    """The kept series, the rest if there is one, and the number of all events."""
+    enough = cells.most_kept(request) + 1
+    most = max(enough, _MOST_MEMBERS) if request.names_the_rest else enough
+    seen, events = yield from _leading(request, COUNT, request.start, most, sources)
+    busiest = seen[:enough]
     kept, has_rest = cells.keep(request, busiest)
     start = request.start if request.ranked_from is None else request.ranked_from
     has_choice = has_rest and len(request.pinned) < len(kept)
     if has_choice and (start != request.start or not request.rank.counts_events):
-        best, _ = yield from _leading(request, request.rank, start, sources, events)
+        best, _ = yield from _leading(request, request.rank, start, enough, sources, events)
         kept, _ = cells.keep(request, [*best, *busiest])
-    return kept, has_rest, events
+    members = frozenset(seen if len(seen) < most else ()).difference(kept)
+    return kept, Series({}, True, members) if has_rest else None, events
 
 
 def _statements(
@@ -157,8 +171,8 @@ def _statements(
 
 def _in_two_passes(request: Aggregation, shape: Shape, sources: Sources) -> Steps[_Totals]:
     """Learns the size of a result that may be large, before fetching it."""
-    kept, has_rest, events = yield from _choose(request, sources)
-    series = cells.as_series(request, kept) + ([Series({}, rest=True)] if has_rest else [])
+    kept, rest, events = yield from _choose(request, sources)
+    series = cells.as_series(request, kept) + ([rest] if rest else [])
     keys = {"Bucket": pa.int64(), "Series": pa.int64()}
     if not events:
         nothing = pa.schema((keys | cells.types(shape)).items()).empty_table()
@@ -172,7 +186,7 @@ def _in_two_passes(request: Aggregation, shape: Shape, sources: Sources) -> Step
         rows = compiler.binned_percentiles() if is_binned else compiler.totals()
         columns = keys | cells.types(part)
         table = yield from fetch(sources.dialect, rows, columns, request.most_cells + 1)
-        if not has_rest:  # with no snapshot, a series may have begun since they were chosen
+        if not rest:  # with no snapshot, a series may have begun since they were chosen
             table = table.filter(pc.field("Series") > 0)
         positions = (table["Series"].to_numpy() - 1) % (len(kept) + 1)  # the rest, 0, goes last
         own = cells.Columns.of(part, table.set_column(1, "Series", pa.array(positions)))

@@ -24,6 +24,7 @@ class Aggregation:
     bins: Sequence[float] = ()  # this and the next are as in a Shape
     window: int = 1
     ranked_from: int | None = None  # events before this only lead in
+    names_the_rest: bool = False  # its members are wanted, unless there are very many
     most_series: int = 10_000_000
     most_cells: int = 10_000_000
 

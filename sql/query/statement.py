@@ -18,6 +18,7 @@ T = TypeVar("T")
 class Statement:
     text: str  # with its parameters marked in it
     schema: pa.Schema
+    likely_rows: int | None = None  # it seldom has more
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +37,7 @@ def fetch(
     *,
     order: Sequence[str] = (),
     formulas: Mapping[str, str] | None = None,
+    likely_rows: int | None = None,
 ) -> Steps[pa.Table]:
     """Up to `most` rows of a SELECT. Times come as microseconds."""
 
@@ -52,7 +54,7 @@ def fetch(
         most=most,
     )
     schema = pa.schema(columns.items())
-    table = yield Statement(text, schema)
+    table = yield Statement(text, schema, likely_rows)
     # Table.cast would call a kernel for each column, and give up the GIL each time.
     pairs = zip(table.columns, schema.types, strict=True)
     cast = [column if column.type == kind else column.cast(kind) for column, kind in pairs]

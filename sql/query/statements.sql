@@ -19,6 +19,13 @@ LEFT JOIN {kept} ON {same_series}
 -- name: grouped
 SELECT {columns} FROM ({rows}) AS Part GROUP BY {keys}
 
+-- name: grouped_pieces
+SELECT {columns}
+FROM (
+{pieces}
+) AS Part
+WHERE {condition} GROUP BY {keys}
+
 -- name: BinSign
 SIGN({value})
 

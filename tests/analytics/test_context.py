@@ -8,6 +8,7 @@ from support.backend import ask, hits, send
 from timebuckets.core.clock import to_micros
 from timebuckets.core.errors import InvalidInputError
 from timebuckets.sql.duckdb.session import DIALECT
+from timebuckets.sql.query import execute
 
 GRAPH = {"start": "2024-04-06T15:00Z", "end": "2024-04-06T16:00Z", "every": "1m", "format": "view"}
 
@@ -49,3 +50,18 @@ async def test_a_graph_is_drawn_without_the_context_that_the_database_refuses(
     run_out_of_memory(backend.store, monkeypatch, lambda text: True)
     with pytest.raises(InvalidInputError, match="more memory"):
         await ask(backend, **query)
+
+
+@pytest.mark.parametrize("most_members", [100, 5])
+async def test_series_in_a_large_rest_are_not_taken_for_silent(
+    open_backend, monkeypatch, most_members
+):
+    monkeypatch.setattr(execute, "_may_fit_in_one_pass", lambda *_: False)
+    monkeypatch.setattr(execute, "_MOST_MEMBERS", most_members)
+    backend = await open_backend()
+    for count, host in enumerate("abcdefg", 1):
+        await send(backend, hits("2024-04-06T14:30Z", *["2024-04-06T15:30Z"] * count, host=host))
+    await send(backend, hits("2024-04-06T14:30Z", host="gone"))
+    rows = (await ask(backend, **GRAPH, by="host", top=2))["rows"]
+    drawn = {row["labels"].get("host"): row["total"] for row in rows}
+    assert drawn == {"f": 6, "g": 7, "gone": 0, None: 15}
