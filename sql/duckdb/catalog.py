@@ -1,5 +1,6 @@
 """Which tables a snapshot of the embedded store has, and how far each has come, as sources."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from timebuckets.core.events import ALL_TIME
@@ -45,9 +46,12 @@ def read_state(cursor: Cursor) -> State:
 
 
 def sources_of(
-    state: State, options: StoreOptions, inbox: EventTable | None, newest_batch: int
+    state: State,
+    options: StoreOptions,
+    inbox: EventTable | None,
+    span_after: Callable[[int], Span | None],
 ) -> Sources:
-    """No row of the snapshot has a higher number than `newest_batch`."""
+    """`span_after` says where the events above a watermark lie, if the snapshot may have any."""
     in_use = [
         each for each in state.sets.all() if each.watermark and options.summaries is not False
     ]
@@ -63,24 +67,17 @@ def sources_of(
         tags_seen,
         expired=EXPIRED_TOTALS if state.has_expired else None,
         inbox=inbox,
-        summaries=[_summaries(each, state, newest_batch) for each in in_use],
+        summaries=[_summaries(each, state, span_after(each.watermark)) for each in in_use],
         series_count=state.series_count or None,
         most_sorted_values=options.memory_bytes // _BYTES_PER_VALUE,
     )
 
 
-def _pending(watermark: int, newest_batch: int) -> EventTable | None:
-    """Planning a scan takes longer than reading a short span, so an empty one is left out."""
-    if newest_batch <= watermark:
-        return None
-    return EventTable(DIALECT, "TimedEvent", condition=f"Batch > {watermark}")
-
-
-def _summaries(tiers: Tiers, state: State, newest_batch: int) -> Summaries:
+def _summaries(tiers: Tiers, state: State, pending: Span | None) -> Summaries:
     tables = sorted(tiers.each(), key=lambda pair: (-pair[1].width, not pair[0].merges_events))
     return Summaries(
         [own.source(tier) for own, tier in tables],
-        _pending(tiers.watermark, newest_batch),
+        pending and EventTable(DIALECT, "TimedEvent", pending, f"Batch > {tiers.watermark}"),
         WholeTable("SeriesSummary") if tiers is state.sets.main else None,
         state.until,
     )

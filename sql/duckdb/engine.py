@@ -6,11 +6,13 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TypeVar
 
 import duckdb
 
 from timebuckets.core.errors import InvalidInputError, UnavailableError, setting_hint
+from timebuckets.sql.duckdb.known_state import KnownState
 from timebuckets.sql.duckdb.session import Cursor
 
 T = TypeVar("T")
@@ -73,9 +75,11 @@ class Engine:
         queries: int,
         after_use: Callable[[], None],
     ) -> None:
+        """`after_use` follows all work that may write."""
         self._after_use = after_use
         self._connection: Cursor | None = connection
         self._reconnect = reconnect
+        self.known_state = KnownState(connection)
         self._lock = threading.Lock()
         self._writer = ThreadPoolExecutor(1, "duckdb-write")
         self._mover = ThreadPoolExecutor(1, "duckdb-move")
@@ -84,6 +88,14 @@ class Engine:
 
     @contextmanager
     def cursor(self) -> Iterator[Cursor]:
+        try:
+            with self._bare_cursor() as cursor:
+                yield cursor
+        finally:
+            self._after_use()
+
+    @contextmanager
+    def _bare_cursor(self) -> Iterator[Cursor]:
         with self._lock:
             if self._connection is None:
                 self._connection = self._reconnect()
@@ -96,8 +108,6 @@ class Engine:
             if _is_fatal(error):
                 self._discard(connection)
             raise
-        finally:
-            self._after_use()
 
     def _discard(self, connection: Cursor) -> None:
         # While the failed instance is open, connecting again would only hand it back.
@@ -125,7 +135,7 @@ class Engine:
         return await self._change(self._mover, work)
 
     async def upkeep(self, work: Callable[[Cursor], T]) -> T:
-        return await self._change(self._upkeep, work)
+        return await self._change(self._upkeep, partial(self.known_state.changed_by, work))
 
     async def _change(self, thread: ThreadPoolExecutor, work: Callable[[Cursor], T]) -> T:
         try:
@@ -149,7 +159,7 @@ class Engine:
         job = _Job()
 
         def run() -> T:
-            with self.cursor() as cursor:
+            with self._bare_cursor() if threads is self._readers else self.cursor() as cursor:
                 return job.run(cursor, work)
 
         def interrupt_until_done() -> None:

@@ -5,19 +5,17 @@ checkpoint. So a commit stores only one blob, and readers add the waiting events
 """
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from timebuckets.core.events import ALL_TIME, SCHEMA, time_range
+from timebuckets.core.events import time_range
 from timebuckets.sql.duckdb.session import STATEMENTS, Cursor, scalar, transaction
 from timebuckets.sql.templates import load_statements
 
 T = TypeVar("T")
 
-_NOTHING = SCHEMA.empty_table()
 _SQL = load_statements("timebuckets.sql.duckdb", "inbox.sql")
 _PACKED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 _WORTH_PACKING = 1000
@@ -42,6 +40,18 @@ def _chunk(start: int, events: pa.Table) -> _Chunk:
 
 def _after(moved: int, chunks: Sequence[_Chunk]) -> pa.Table:
     return pa.concat_tables(each.events.slice(max(0, moved - each.start)) for each in chunks)
+
+
+class Waiting(NamedTuple):
+    chunks: Sequence[_Chunk]
+
+    @property
+    def span(self) -> tuple[int, int]:
+        return min(each.first for each in self.chunks), max(each.last for each in self.chunks) + 1
+
+    def events(self, cursor: Cursor) -> pa.Table:
+        """Those that the snapshot's TimedEvent lacks."""
+        return _after(scalar(cursor, _SQL["moved"]), self.chunks)
 
 
 class Inbox:
@@ -131,23 +141,16 @@ class Inbox:
             if is_spent:
                 self._ends[idle] = 0
 
-    @contextmanager
-    def snapshot(self, cursor: Cursor) -> Iterator[tuple[pa.Table, tuple[int, int]]]:
-        """A transaction, the events that its TimedEvent lacks, and a span that holds them."""
-        # Taken first: whatever has left memory by now, the transaction sees as moved.
-        chunks = self._chunks
-        with transaction(cursor):
-            if not chunks:
-                yield _NOTHING, ALL_TIME
-                return
-            span = min(each.first for each in chunks), max(each.last for each in chunks) + 1
-            yield _after(scalar(cursor, _SQL["moved"]), chunks), span
+    def waiting(self) -> Waiting | None:
+        """To be taken before a snapshot: whatever has left memory by now, that sees as moved."""
+        return Waiting(chunks) if (chunks := self._chunks) else None
 
     def overlaid(self, work: Callable[[Cursor], T], cursor: Cursor) -> T:
         """Runs work in a transaction in which TimedEvent has the waiting events too."""
-        with self.snapshot(cursor) as (waiting, _):
-            if waiting:
-                cursor.register("waiting", waiting)
+        waiting = self.waiting()
+        with transaction(cursor):
+            if waiting and (events := waiting.events(cursor)):
+                cursor.register("waiting", events)
                 cursor.execute(_SQL["overlay"].format(database=self._database))
             return work(cursor)
 

@@ -1,7 +1,8 @@
 """Small helpers for work on one DuckDB cursor."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any
 
 import duckdb
@@ -17,6 +18,8 @@ UNNUMBERED = 2**63 - 1  # the Batch of another writer's rows, and of those in th
 STATEMENTS = load_statements("timebuckets.sql.duckdb", "statements.sql")
 DIALECT = Dialect("duckdb")
 DIALECT.fetches_lists = True
+
+_commit = ContextVar[Callable[[Cursor], object]]("commit", default=Cursor.commit)
 
 
 def scalar(cursor: Cursor, statement: str, **parameters: object) -> Any:
@@ -43,7 +46,17 @@ def transaction(cursor: Cursor) -> Iterator[None]:
         with suppress(duckdb.Error):
             cursor.rollback()
         raise
-    cursor.commit()
+    _commit.get()(cursor)
+
+
+@contextmanager
+def committing_by(commit: Callable[[Cursor], None]) -> Iterator[None]:
+    """Within this, and on this thread, each `transaction` ends by calling `commit`."""
+    before = _commit.set(commit)
+    try:
+        yield
+    finally:
+        _commit.reset(before)
 
 
 def run_with_table(cursor: Cursor, statement: str, table: pa.Table) -> Cursor:

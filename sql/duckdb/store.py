@@ -75,7 +75,7 @@ class DuckDbStore:
         self._moves = 0
         self._is_closed = False
         self._busy_until = self._watched_until = 0.0
-        self._reader = Reader(options, self._inbox, lambda: self._writer.newest_batch)
+        self._reader = Reader(options, self._inbox, self._writer.batches, self._engine.known_state)
         self._control = DuckDbControl(self._engine)
         self._tag_summaries = TagSummaries(options.summary_tags)
         self._next_expiry = 0
@@ -94,7 +94,7 @@ class DuckDbStore:
             newest = scalar(connection, STATEMENTS["highest_batch"], watermark=watermark)
         else:
             newest = number_foreign_rows(connection)
-        self._writer.newest_batch = max(self._writer.newest_batch, newest)
+        self._writer.batches.go_on_after(newest)
 
     def _hide_logs(self) -> None:
         if not self._read_only:

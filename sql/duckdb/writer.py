@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from timebuckets.core.events import ALL_TIME, Batch, time_range
 from timebuckets.core.phases import phase
+from timebuckets.sql.duckdb.batches import Batches
 from timebuckets.sql.duckdb.engine import Engine
 from timebuckets.sql.duckdb.idempotency import IdempotencyFinder, find_idempotency_records
 from timebuckets.sql.duckdb.inbox import Inbox
@@ -55,7 +56,7 @@ class Writer:
         self._inbox = inbox
         self._most_bytes = most_bytes
         self._inserting = threading.Lock()
-        self.newest_batch = 0
+        self.batches = Batches()
         self.finder = IdempotencyFinder()
 
     @property
@@ -119,23 +120,24 @@ class Writer:
     def _move(self, cursor: Cursor, most: int) -> None:
         # More may be waiting than fits, if the last start had more memory.
         fitting = self._inbox.events * self._most_bytes // max(1, self._inbox.size) + 1
-        self.newest_batch += 1
+
+        def insert(events: pa.Table) -> None:
+            _insert(cursor, self.batches.add(events), events)
+
         with phase("moving"):
-            insert = partial(_insert, cursor, self.newest_batch)
             self._inbox.move(cursor, min(most, fitting), insert)
 
     def _insert_at_once(self, events: pa.Table, records: Sequence[IdempotencyRecord]) -> None:
         with self._inserting:
-            began = False
+            number = None
             try:
                 with self._engine.cursor() as cursor, transaction(cursor):
-                    self.newest_batch += 1
-                    began = True
-                    _insert(cursor, self.newest_batch, events, sorts=not _is_in_order(events))
+                    number = self.batches.add(events)
+                    _insert(cursor, number, events, sorts=not _is_in_order(events))
                     if records:
                         insert_idempotency_records(cursor, records)
             except duckdb.Error:
-                if not (began and self._was_stored(self.newest_batch, records)):
+                if not (number and self._was_stored(number, records)):
                     raise
 
     def _was_stored(self, number: int, records: Sequence[IdempotencyRecord]) -> bool:
