@@ -118,14 +118,16 @@ async def test_with_too_little_history_it_says_so_and_does_not_fire(office):
     assert "3 weeks of history" in judgement.detail
 
 
-async def test_expired_weeks_serve_for_counts_and_are_an_error_for_percentiles(office):
+async def test_expired_weeks_serve_unless_the_stat_needs_single_values(office):
     await send(office.backend, weekly("a", [100, 90, 110, 200], [1] * 4))
     await expire(office.backend, datetime(2024, 4, 1, tzinfo=UTC))
     assert summary(await judge(office.backend.queries, unusual(), [], NOW)) == [
         ("a", "breach", 200)
     ]
+    of_values = await judge(office.backend.queries, unusual(stat="p95"), [], NOW)
+    assert (of_values.health, of_values.detail) == ("ok", "")
     with pytest.raises(InvalidInputError, match="retention"):
-        await judge(office.backend.queries, unusual(stat="p95"), [], NOW)
+        await judge(office.backend.queries, unusual(stat="share(value>0)"), [], NOW)
 
 
 async def test_earlier_weeks_are_not_read_on_every_turn(office):
