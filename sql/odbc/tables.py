@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from timebuckets.core.clock import HOUR, SECOND
+from timebuckets.core.clock import HOUR, SECOND, to_datetime
 from timebuckets.core.parts import PARTS, PartRange, part_ranges, parts_needed
 from timebuckets.sql.expiry import EXPIRED, EXPIRED_TAGS
 from timebuckets.sql.query.compiler import union
@@ -45,7 +45,7 @@ class IndexedEvents(EventTable):
             parts = PARTS[: max(parts_needed(grid, span.start, span.end) for grid in shape.grids)]
             is_one_bucket = len(parts) <= len(span.prefix)
             first_second = whole((span.start - SLOT_ORIGIN) // SECOND)
-            second = first_second if is_one_bucket else self._second_of(parts)
+            second = first_second if is_one_bucket else self._second_of(parts, span)
             yield Scan(
                 self.table,
                 seek(self.dialect, span) + among_hours("HH", piece.hours),
@@ -54,11 +54,18 @@ class IndexedEvents(EventTable):
                 Timeline(second, SLOT_ORIGIN, SECOND),
                 self.column_of,
                 time="DateTime",
-                group_by=parts,
+                group_by=parts if self._gains_by_grouping(parts, shape) else (),
             )
 
-    def _second_of(self, parts: Sequence[str]) -> str:
-        day = self.dialect.sql("day_number", parts=", ".join([*parts, "1", "1"][:3]))
+    def _gains_by_grouping(self, parts: Sequence[str], shape: Shape) -> bool:
+        """PostgreSQL hashes the groups. By the minute, that pays only to read a tag less often."""
+        return self.dialect.name != "postgresql" or "NN" not in parts or shape.needs_detail
+
+    def _second_of(self, parts: Sequence[str], span: PartRange) -> str:
+        if "MM" in PARTS[: len(span.prefix)]:  # within one month, no row needs a date worked out
+            day = f"{DAYS.slot(span.start) - to_datetime(span.start).day} + DD"
+        else:
+            day = self.dialect.sql("day_number", parts=", ".join([*parts, "1", "1"][:3]))
         within = "".join(f" + {part} * {_SECONDS_IN_PART[part]}" for part in parts[3:])
         return f"(CAST({day} AS bigint) * 86400{within})"
 

@@ -168,7 +168,6 @@ async def test_a_six_day_query_seeks_the_index(open_backend, dba, monkeypatch):
     answer = await ask(backend, start=start.isoformat(), end=start + timedelta(6), every="1m")
     assert sum(by_host(answer)["-"]) == 6 * 144
     [query] = [statement for statement in statements if "FROM public.TimedEvent" in statement]
-    assert "GROUP BY YYYY, MM, DD, HH, NN, Host" in query
     plan = "\n".join(line for (line,) in dba.sql(f"EXPLAIN {query}"))
     assert "Seq Scan on timedevent" not in plan
     assert plan.count("Index Cond: ((yyyy = 202") == query.count("FROM public.TimedEvent") > 5
