@@ -9,15 +9,21 @@ import pyarrow.compute as pc
 
 from timebuckets.sql.control.link import Rows
 from timebuckets.sql.odbc.dialect import Dialect
+from timebuckets.sql.odbc.packing import as_column
+from timebuckets.sql.query.packed import COLUMNS
 from timebuckets.sql.query.statement import Statement
 
 _NUMBER_TYPES = {pa.int64(): "bigint", pa.float64(): "double precision"}
+_TEXT_TYPES = (
+    pa.string(),
+    *COLUMNS.values(),
+)  # the engine bounds the lists of bins that it fetches
 
 
 def can_pack(dialect: Dialect, statement: Statement) -> bool:
     """Cells are many, small and in no order. Other rows might outgrow a text, or lose theirs."""
     schema = statement.schema
-    are_small = all(kind in _NUMBER_TYPES or kind == pa.string() for kind in schema.types)
+    are_small = all(kind in _NUMBER_TYPES or kind in _TEXT_TYPES for kind in schema.types)
     return not dialect.is_sql_server and "Bucket" in schema.names and are_small
 
 
@@ -39,9 +45,7 @@ def unpacked(rows: Rows, schema: pa.Schema) -> pa.Table:
     if texts[0] is None:
         return schema.empty_table()
     columns = [
-        _numbers(text)
-        if kind in _NUMBER_TYPES
-        else pa.array(msgspec.json.decode(text), pa.string())
+        _numbers(text) if kind in _NUMBER_TYPES else as_column(msgspec.json.decode(text), kind)
         for text, kind in zip(texts, schema.types, strict=True)
     ]
     return pa.table(columns, schema.names).cast(schema)

@@ -68,7 +68,8 @@ SELECT CASE WHEN EXISTS (SELECT 1 FROM timebuckets.PendingSummary)
                          WHERE NextSlot IS NOT NULL OR EventsUntilReview <= 0) THEN 1 ELSE 0 END;
 
 -- name: kept_tiers
-SELECT Kept, Ready, NextSlot, EventsUntilReview FROM timebuckets.KeptTiers;
+SELECT Kept, Ready, NextSlot, EventsUntilReview, (SELECT MAX(Slot) FROM timebuckets.ExpiredSummary)
+FROM timebuckets.KeptTiers;
 
 -- name: count_towards_review
 UPDATE timebuckets.KeptTiers SET EventsUntilReview = EventsUntilReview - (

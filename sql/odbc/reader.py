@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -24,7 +25,7 @@ from timebuckets.sql.query.planner import fresh_and_stale
 from timebuckets.sql.query.shape import Shape
 from timebuckets.sql.query.sources import Sources, Summaries, Summary
 from timebuckets.sql.query.statement import Finished, Statement, Steps, advance
-from timebuckets.sql.tiers import HOURS, SLOT_ORIGIN, TIERS, Span, Tier, few_spans
+from timebuckets.sql.tiers import HOURS, QUARTERS, SLOT_ORIGIN, TIERS, Span, Tier, few_spans
 
 T = TypeVar("T")
 
@@ -103,14 +104,20 @@ class KeptTiers(NamedTuple):
     ready: Sequence[Tier]  # whole, and so read
     rebuilt_up_to: int | None  # after a change of those that are kept
     is_review_due: bool
+    expired_until: int  # no event from this time on has expired
     details: recent.Details | None  # where the server has those tiers
 
 
 async def kept_tiers(session: Session) -> KeptTiers:
-    [(kept, ready, slot, events_until_review, *more)] = await session.run("kept_tiers")
+    [(kept, ready, slot, events_until_review, last_expired, *more)] = await session.run(
+        "kept_tiers"
+    )
     reached = None if slot is None else from_hour_slot(slot)
     details = recent.Details.of(*more) if session.dialect.has_detail_tiers else None
-    return KeptTiers(TIERS[:kept], TIERS[:ready], reached, events_until_review <= 0, details)
+    until = (
+        ALL_TIME[0] if last_expired is None else SLOT_ORIGIN + (last_expired + 1) * QUARTERS.width
+    )
+    return KeptTiers(TIERS[:kept], TIERS[:ready], reached, events_until_review <= 0, until, details)
 
 
 def _summaries_of(dialect: Dialect, kept: KeptTiers) -> list[Summaries]:
@@ -125,9 +132,11 @@ def _summaries_of(dialect: Dialect, kept: KeptTiers) -> list[Summaries]:
 
 async def sources_of(session: Session, *, use_summaries: bool = True) -> Sources:
     dialect, stale, summaries = session.dialect, [ALL_TIME], []
+    expired = tables.expired(dialect)
     if use_summaries and await has_summaries(session) and not await has_idle_triggers(session):
         stale, kept = await stale_spans(session), await kept_tiers(session)
         summaries = _summaries_of(dialect, kept) if kept.ready else []
+        expired = replace(expired, until=kept.expired_until)
 
     def tags_seen(span: Span) -> str:
         summarized = [] if stale == [ALL_TIME] else [dialect.sql("summarized_tags")]
@@ -138,7 +147,7 @@ async def sources_of(session: Session, *, use_summaries: bool = True) -> Sources
         dialect,
         tables.events(dialect),
         tags_seen,
-        expired=tables.expired(dialect),
+        expired=expired,
         summaries=summaries,
         stale=stale,
         find_ends=partial(_find_ends, dialect),

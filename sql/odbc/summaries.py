@@ -128,16 +128,21 @@ async def compact(session: Session) -> Step | None:
     if tags:
         await session.run("merge_tags", seen=session.dialect.sql("pending_tags", upto=upto))
         await session.run("delete_rows", table="PendingTag", condition=f"Id <= {upto}")
-    if stale := await session.run("stale_spans", most=1):
-        end = await _summarize_again(session, tiers, *map(from_hour_slot, stale[0]))
+    stale, reached = await session.run("stale_spans", most=1), tiers.rebuilt_up_to
+    if stale:
+        start, end = map(from_hour_slot, stale[0])
+        end = await _summarize_again(session, tiers, start, end)
         await session.run("mark_fresh", end=HOURS.slot(end))
-    elif tiers.rebuilt_up_to is not None:
-        end = await _summarize_again(session, tiers, tiers.rebuilt_up_to, ALL_TIME[1])
-        if end == ALL_TIME[1]:
-            await session.run("end_rebuild")
-            return Step(rows, True, ends_rebuild=True)
-        await session.run("advance_rebuild", slot=HOURS.slot(end))
-    has_more = bool(stale) or tiers.rebuilt_up_to is not None or ROWS_PER_STEP in (rows, tags)
+        if reached is not None and start <= reached < end:  # the rebuild need not repeat this
+            reached = end
+    elif reached is not None:
+        reached = await _summarize_again(session, tiers, reached, ALL_TIME[1])
+    if reached == ALL_TIME[1]:
+        await session.run("end_rebuild")
+        return Step(rows, True, ends_rebuild=True)
+    if reached is not None:
+        await session.run("advance_rebuild", slot=HOURS.slot(reached))
+    has_more = bool(stale) or reached is not None or ROWS_PER_STEP in (rows, tags)
     return Step(rows, has_more or has_more_values, has_reviewed)
 
 

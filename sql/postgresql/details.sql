@@ -2,7 +2,7 @@
 
 -- name: kept_tiers
 -- These three take the place of the statements in ../odbc/portable.sql.
-SELECT Kept, Ready, NextSlot, EventsUntilReview,
+SELECT Kept, Ready, NextSlot, EventsUntilReview, (SELECT max(Slot) FROM timebuckets.ExpiredSummary),
        DetailsReady, RecentReviewed, MinuteStart, FiveSecondStart, SecondStart
 FROM timebuckets.KeptTiers;
 
@@ -87,6 +87,12 @@ WHERE NOT EXISTS (
     SELECT 1 FROM timebuckets.StaleSpan
     WHERE StartSlot * 4 < (Wrong.Slot + 1) * {quarters} AND Wrong.Slot * {quarters} < EndSlot * 4
 );
+
+-- name: list_tail
+-- Cutting pays only where it leaves about a tenth. A bin takes 6 characters, and no entry over 20.
+CASE WHEN octet_length(Bins) / 60 <= {length} THEN {list} ELSE reverse(array_to_string(
+    (string_to_array(reverse(right({list}, 20 * least({length}, 100000))), ','))[:least({length}, 100000)], ','
+)) END
 
 -- name: pending_second
 CAST(date_part('epoch', date_trunc('second', FirstTime)) AS bigint)

@@ -91,6 +91,8 @@ async def test_bins_are_merged_and_hold_each_value_once(backend, dba, monkeypatc
         assert await totals(backend, stat="p50", **YEAR) == {"a": pytest.approx(median, 0.01)}
         await backend.catch_up()
         assert max(rows(dba, "HourBins", "DayBins")) <= 3
+        high = sorted(values)[math.ceil(len(values) * 0.98) - 1]  # only the lists' ends are fetched
+        assert await totals(backend, stat="p98", **YEAR) == {"a": pytest.approx(high, 0.01)}
     assert rows(dba, "PendingValues", "HourBins") == [0, 2]
     assert (
         stored_bins(dba, "HourBins") == stored_bins(dba, "DayBins") == Counter(map(bin_of, values))
