@@ -94,7 +94,7 @@ async def review(session: Session, details: Details) -> bool:
         [(events, rows)] = await session.run(
             "sample_tier", table=tier.table, percent=SAMPLED_PERCENT
         )
-        is_worth_keeping = density.tiers_worth_keeping(int(events), [rows], kept=1)
+        is_worth_keeping = density.tiers_worth_keeping(int(events), [rows], 1)
         await _move(session, column, now - length if is_worth_keeping else now + _PAUSE)
     await _move(session, "RecentReviewed", now)
     return True
