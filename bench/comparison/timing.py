@@ -54,11 +54,13 @@ class Drawing(Question):
         return self.seconds()
 
 
-def interleaved(questions: Mapping[Key, Question]) -> dict[Key, Timing]:
+def interleaved(
+    questions: Mapping[Key, Question], most_runs: int = _MOST_RUNS
+) -> dict[Key, Timing]:
     """A question's first run is checked and warms it up. It counts only if too slow to repeat."""
     firsts = {key: question.checked_seconds() for key, question in questions.items()}
     runs = {key: [first] if first > _SLOW_SECONDS else [] for key, first in firsts.items()}
-    for _ in range(_MOST_RUNS):
+    for _ in range(most_runs):
         for key, own in runs.items():
             if sum(own) < _ENOUGH_SECONDS:
                 own.append(questions[key].seconds())

@@ -23,6 +23,7 @@ _BUSY_TARGETS = {
     "a week": (Lead(20, InfluxDb), Lead(1.5, VictoriaMetrics), Lead(20, PostgreSql)),
     "a month": _QUIET_TARGETS,
 }
+_MOST_BUSY_RUNS = 500  # so that fast queries, too, meet every phase of the background work
 _MANY_SERIES_SPANS = ("a week", "3 years")
 _TOP_GRAPHS = {
     "3 years, the top 20 hosts": replace(COUNT_GRAPHS["3 years"], top=20),
@@ -61,7 +62,8 @@ def quiet(workspace: Workspace) -> None:
 
 def _time_busy_spans(store: Store, expected: dict[Graph, Answer]) -> dict[str, Timing]:
     graphs = {span: COUNT_GRAPHS[span] for span in _BUSY_TARGETS}
-    return interleaved({span: Question(store, g, expected[g]) for span, g in graphs.items()})
+    questions = {span: Question(store, graph, expected[graph]) for span, graph in graphs.items()}
+    return interleaved(questions, _MOST_BUSY_RUNS)
 
 
 def busy(workspace: Workspace) -> None:
