@@ -77,8 +77,6 @@ _SETTINGS: dict[str, Any] = {
 
 
 class _Dialect(Dialect):
-    fetches_lists = True
-
     def total_time(self, instant: int) -> str:
         return str(instant)
 

@@ -29,7 +29,7 @@ toInt32(sign({value}) * (ifNotFinite(floor(log(abs({value})) * 101), 71688) + 80
 )) AS Unpacked
 
 -- name: lacks_bins
-Binned < Valued
+MayLackBins AND Binned < Valued
 
 -- name: regex
 match({column}, {pattern})
@@ -40,6 +40,9 @@ JSONExtract(Item, '{key}', 'Nullable(String)') AS {label}
 -- name: kept_series
 (SELECT JSONExtractInt(Item, 'series') AS Series, {columns}
  FROM (SELECT arrayJoin(JSONExtractArrayRaw({series})) AS Item)) AS Kept
+
+-- name: place_in_list
+toInt64(indexOf(JSONExtract({names}, 'Array(String)'), {label}))
 
 -- name: same_label
 isNotDistinctFrom(Labelled.{label}, Kept.{label})

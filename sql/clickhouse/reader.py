@@ -22,6 +22,7 @@ from timebuckets.sql.query.sources import (
     BinsTable,
     EventTable,
     ExpiredTable,
+    Piece,
     Source,
     Sources,
     Summaries,
@@ -37,6 +38,13 @@ from timebuckets.sql.tiers import DAYS, HOURS, QUARTERS, SLOT_ORIGIN, Span, Tier
 T = TypeVar("T")
 
 PAGE_ROWS = 10_000
+
+
+class _BinsTable(BinsTable):
+    """Bins lie in the rows of the totals, and many of those have no values."""
+
+    def rows(self, piece: Piece) -> str:
+        return f"{super().rows(piece)} AND Binned > 0"
 
 
 class Reader:
@@ -68,7 +76,7 @@ def read_once(work: Work[T], session: Session, state: State, *, use_summaries: b
         DIALECT,
         _unexpired(session, state),
         partial(_tags_seen, session, state, use_summaries=use_summaries),
-        expired=_expired(session, state),
+        expired=_expired(session, state, use_summaries=use_summaries),
         summaries=[Summaries(_tiers(session, state))] if use_summaries else [],
         stale=state.stale_spans(),
     )
@@ -90,7 +98,7 @@ def _tiers(session: Session, state: State) -> list[TotalsTable]:
         totals(QUARTERS),
         totals(replace(FIVE_MINUTES, start=state.horizon)),
         *map(totals, state.recent_tiers()),
-        *(BinsTable(DIALECT, table(tier), tier, has_hour_column=True) for tier in binned),
+        *(_BinsTable(DIALECT, table(tier), tier, has_hour_column=True) for tier in binned),
     ]
 
 
@@ -99,9 +107,15 @@ def _unexpired(session: Session, state: State) -> EventTable:
     return EventTable(DIALECT, table, (state.horizon, ALL_TIME[1]))
 
 
-def _expired(session: Session, state: State) -> ExpiredTable:
+def _expired(session: Session, state: State, *, use_summaries: bool = False) -> ExpiredTable:
+    has_right_days = use_summaries and not state.stale
     totals = ", ".join(merged(DIALECT, MERGES))
-    table = session.sql("expired", merged=totals, horizon=QUARTERS.slot(state.horizon))
+    table = session.sql(
+        "expired",
+        merged=totals,
+        may_lack_bins=session.sql("in_days_that_lack_bins") if has_right_days else "1",
+        horizon=QUARTERS.slot(state.horizon),
+    )
     tags = session.sql("table_name", table=expiry.EXPIRED_TAGS.table)
     return ExpiredTable(DIALECT, table, until=state.horizon, tags_table=tags)
 

@@ -35,9 +35,13 @@ UNION ALL SELECT 'now', 0, 0, toUnixTimestamp64Micro(now64(6))
 
 -- name: expired
 -- As merges will leave them, so that no answer depends on how far those have come.
-(SELECT Slot, Host, Event, {merged}, sum(Part.Binned) AS Binned,
+(SELECT Slot, Host, Event, {merged}, sum(Part.Binned) AS Binned, {may_lack_bins} AS MayLackBins,
         mapKeys(sumMap(BinCounts)) AS Bins, mapValues(sumMap(BinCounts)) AS Counts
  FROM {db}.QuarterHourSummary AS Part WHERE Slot < {horizon} GROUP BY Slot, Host, Event) AS Expired
+
+-- name: in_days_that_lack_bins
+-- Spares a percentile the grouping of every expired quarter hour.
+intDiv(Slot, 96) IN (SELECT Slot FROM {db}.DaySummary GROUP BY Slot HAVING sum(Binned) < sum(Valued))
 
 -- name: expired_totals
 SELECT {columns} FROM {table} WHERE {condition} ORDER BY Slot

@@ -151,3 +151,18 @@ async def test_the_new_tiers_are_read_checked_and_repaired(backend, dba):
     counted = (5, 5, 9, 9, *odd, sys.float_info.max, sys.float_info.max)
     assert stored_bins(dba, "DaySummary") == Counter(map(bin_of, counted))
     assert dba("SELECT sum(Events) FROM MinuteSummary") == [(4,)]
+
+
+async def test_a_percentile_is_right_when_events_arrive_between_its_statements(
+    backend, dba, monkeypatch
+):
+    def with_an_insert_before_the_bins(session, statement):
+        if "Counts" in statement and "Series" in statement and "Valued)" not in statement:
+            insert(dba, [(OLD, value) for value in (10, 20, 30, 40, 50)])
+        return real_table(session, statement)
+
+    insert(dba, [(OLD, value) for value in (10, 20, 30, 40, 50)])
+    real_table = engine.Session.table
+    monkeypatch.setattr(engine.Session, "table", with_an_insert_before_the_bins)
+    assert await totals(backend, start="2020-01-01", end="2020-01-02", stat="p50") == {"a": 30}
+    assert (await totals(backend))["a"] > 5
