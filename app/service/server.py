@@ -31,6 +31,7 @@ from timebuckets.service.demo.running import Demo, confined
 from timebuckets.settings import Settings
 from timebuckets.sql.store import TableMapping
 from timebuckets.sql.stores import locate, shown
+from timebuckets.web.known_routes import remember_routes
 
 log = logging.getLogger(__name__)
 
@@ -152,6 +153,7 @@ async def serve(
         )
         await runner.setup()
         assert runner.server
+        remember_routes(runner.server)
         cleanup.push_async_callback(runner.cleanup)
         url = listening.local_url(listener, settings)
         await cleanup.enter_async_context(service.connections.serving(runner.server, listener, tls))

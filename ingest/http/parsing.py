@@ -162,6 +162,9 @@ class Parser:
         arrival, batch = clock.now(), None
         if len(delivery.body) <= INLINE_BYTES and delivery.is_plain_json:
             batch = lone_event(delivery.body, self._plain, arrival)
+        if batch is not None and delivery.key is None:  # the commonest request
+            reservation.grow_to(batch.size + _BYTES_PER_REQUEST)
+            return Parsed(batch, '{"accepted":1}', None, 0)
         return self._parse(delivery, reservation, arrival, batch)
 
     def _parse(
