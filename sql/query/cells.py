@@ -27,7 +27,6 @@ _MERGES: dict[str, tuple[np.ufunc, float]] = {
     "MIN": (np.fmin, np.nan),
     "MAX": (np.fmax, np.nan),
 }
-_ALL_ROWS = slice(None)
 
 
 def _aggregates(shape: Shape) -> list[Aggregate]:
@@ -55,27 +54,33 @@ class Columns:
         series = table["Series"].to_numpy() if series is None else series
         return cls(table["Bucket"].to_numpy(), series, found)
 
-    def merged(
-        self, groups: Integers, count: int, rows: Integers | slice = _ALL_ROWS
-    ) -> dict[Aggregate, NDArray[Any]]:
-        """The aggregates of so many groups, given the group of each of some rows."""
+    def merged(self, groups: Integers, count: int) -> dict[Aggregate, NDArray[Any]]:
+        """The aggregates of so many groups, given the group of each cell."""
         merged = {}
         for aggregate, column in self.found.items():
             merge, start = _MERGES[merge_of(aggregate.kind)]
             merged[aggregate] = np.full(count, start, column.dtype)
             with np.errstate(over="ignore", invalid="ignore"):
-                merge.at(merged[aggregate], groups, column[rows])
+                merge.at(merged[aggregate], groups, column)
         return merged
 
     def with_one_cell_a_bucket(self, series: int) -> "Columns":
         """Merges the cells of the series that have come to share this number."""
-        own, others = np.flatnonzero(self.series == series), np.flatnonzero(self.series != series)
-        buckets, groups = _places(self.bucket[own])
-        merged = self.merged(groups, len(buckets), own)
+        own = self.take(self.series == series)
+        buckets, groups = _places(own.bucket)
+        merged = Columns(buckets, np.full(len(buckets), series), own.merged(groups, len(buckets)))
+        return self.take(self.series != series).followed_by(merged)
+
+    def take(self, is_taken: NDArray[np.bool_]) -> "Columns":
+        rows = np.flatnonzero(is_taken)
+        found = {each: column[rows] for each, column in self.found.items()}
+        return Columns(self.bucket[rows], self.series[rows], found)
+
+    def followed_by(self, other: "Columns") -> "Columns":
         return Columns(
-            np.concatenate([self.bucket[others], buckets]),
-            np.concatenate([self.series[others], np.full(len(buckets), series)]),
-            {each: np.concatenate([self.found[each][others], merged[each]]) for each in merged},
+            np.concatenate([self.bucket, other.bucket]),
+            np.concatenate([self.series, other.series]),
+            {each: np.concatenate([own, other.found[each]]) for each, own in self.found.items()},
         )
 
     def joined(self, other: "Columns") -> "Columns":
@@ -125,6 +130,10 @@ def as_given(dialect: Dialect, by: Sequence[str], stored: Labels) -> Labels:
     )
 
 
+def all_as_given(dialect: Dialect, by: Sequence[str], stored: list[Labels]) -> list[Labels]:
+    return [as_given(dialect, by, each) for each in stored] if dialect.tag_end else stored
+
+
 def aggregates_for(dialect: Dialect, stats: Iterable[Stat]) -> list[Aggregate]:
     """A server's sums leave out values that might overflow. The extremes show whether it did."""
     needed = [EVENTS, *(each for stat in stats for each in stat.aggregates)]
@@ -168,7 +177,7 @@ def numbered(
 ) -> tuple[list[Series], Columns]:
     """`table` has the labels of all series, of which only some may be kept."""
     stored, groups = _distinct([table[label] for label in shape.labels], len(table))
-    found = [as_given(dialect, shape.by, each) for each in stored] if dialect.tag_end else stored
+    found = all_as_given(dialect, shape.by, stored)
     totals = Columns.of(shape, table, groups)
     kept, has_rest = keep(request, _best_first(dialect, request, found, totals))
     position_of = {labels: position for position, labels in enumerate(kept)}

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from timebuckets.core.grid import Grid
 from timebuckets.core.query.measures import COUNT, Aggregate, Stat
 from timebuckets.core.query.model import Labels
-from timebuckets.core.query.predicates import NAMES
+from timebuckets.core.query.predicates import NAMES, Match, Not
 from timebuckets.core.result import Cells, Series
 from timebuckets.sql.query import cells, extents, percentiles
 from timebuckets.sql.query.compiler import Compiler, scans_of
@@ -21,6 +21,8 @@ from timebuckets.sql.query.statement import Steps, fetch
 
 _MOST_BUCKETS_IN_ONE_PASS = 20_000  # where the number of series is not known
 _MOST_MEMBERS = 20_000
+_MOST_HOSTS_APART = 50
+_KEYS = {"Bucket": pa.int64(), "Series": pa.int64()}
 
 _Totals = tuple[list[Series], cells.Columns]
 
@@ -131,7 +133,7 @@ def _leading(
         formulas={"AllEvents": "CAST(SUM(Events) OVER () AS bigint)"},
     )
     found = list(zip(*(column.to_pylist() for column in table.columns), strict=True))
-    best = [cells.as_given(dialect, shape.by, row[:-1]) for row in found]
+    best = cells.all_as_given(dialect, shape.by, [row[:-1] for row in found])
     return best, found[0][-1] if found else 0
 
 
@@ -169,27 +171,67 @@ def _statements(
     yield from ((part, True) for part in others if not (in_bins and part.in_bins))
 
 
+def _cells_of(
+    request: Aggregation,
+    shape: Shape,
+    kept: list[Labels],
+    sources: Sources,
+    *,
+    is_binned: bool = False,
+) -> Steps[cells.Columns]:
+    """Series count from 0 among the kept ones, and the rest comes last."""
+    compiler = _compiler(shape, sources, kept)
+    assert compiler
+    rows = compiler.binned_percentiles() if is_binned else compiler.totals()
+    columns = _KEYS | cells.types(shape)
+    table = yield from fetch(sources.dialect, rows, columns, request.most_cells + 1)
+    return cells.Columns.of(shape, table, (table["Series"].to_numpy() - 1) % (len(kept) + 1))
+
+
+def _split_by_host(
+    shape: Shape, kept: list[Labels], sources: Sources
+) -> tuple[Shape, Shape] | None:
+    """The kept series' hosts, and the others, if those have smaller sources as a single series."""
+    if "host" not in shape.by or shape.window > 1 or not all(e.merges for e in shape.derived):
+        return None
+    if sources.expired and shape.needs_detail:  # other totals of expired events, with other ends
+        return None
+    hosts = dict.fromkeys(labels[shape.by.index("host")] for labels in kept)
+    if None in hosts or len(hosts) > _MOST_HOSTS_APART:
+        return None
+    theirs = Match("host", tuple((host,) for host in hosts if host is not None))
+    others = replace(shape, by=(), filters=[*shape.filters, Not(theirs)])
+    if plan(others, sources) == plan(shape, sources):
+        return None
+    return replace(shape, filters=[*shape.filters, theirs]), others
+
+
+def _cells_in_halves(
+    request: Aggregation, halves: tuple[Shape, Shape], kept: list[Labels], sources: Sources
+) -> Steps[cells.Columns]:
+    theirs = yield from _cells_of(request, halves[0], kept, sources)
+    others = yield from _cells_of(request, halves[1], [()], sources)
+    in_rest = replace(others, series=np.full_like(others.series, len(kept)))
+    return theirs.followed_by(in_rest).with_one_cell_a_bucket(len(kept))
+
+
 def _in_two_passes(request: Aggregation, shape: Shape, sources: Sources) -> Steps[_Totals]:
     """Learns the size of a result that may be large, before fetching it."""
     kept, rest, events = yield from _choose(request, sources)
     series = cells.as_series(request, kept) + ([rest] if rest else [])
-    keys = {"Bucket": pa.int64(), "Series": pa.int64()}
     if not events:
-        nothing = pa.schema((keys | cells.types(shape)).items()).empty_table()
+        nothing = pa.schema((_KEYS | cells.types(shape)).items()).empty_table()
         return series, cells.Columns.of(shape, nothing)
     of_value = next((part for part in shape.parts if part.in_bins), None)
     in_bins = of_value and (yield from percentiles.in_bins_if_better(of_value, events, sources))
     found = None
     for part, is_binned in _statements(shape, events, in_bins, sources):
-        compiler = _compiler(part, sources, kept)
-        assert compiler
-        rows = compiler.binned_percentiles() if is_binned else compiler.totals()
-        columns = keys | cells.types(part)
-        table = yield from fetch(sources.dialect, rows, columns, request.most_cells + 1)
+        if rest and (halves := _split_by_host(part, kept, sources)):
+            own = yield from _cells_in_halves(request, halves, kept, sources)
+        else:
+            own = yield from _cells_of(request, part, kept, sources, is_binned=is_binned)
         if not rest:  # with no snapshot, a series may have begun since they were chosen
-            table = table.filter(pc.field("Series") > 0)
-        positions = (table["Series"].to_numpy() - 1) % (len(kept) + 1)  # the rest, 0, goes last
-        own = cells.Columns.of(part, table.set_column(1, "Series", pa.array(positions)))
+            own = own.take(own.series < len(kept))
         found = found.joined(own) if found else own
     assert found
     if in_bins and len(found.bucket) <= request.most_cells:

@@ -7,6 +7,7 @@ from support.backend import ask, by_host, by_labels, hits, send, totals
 from support.oracle import REST
 from support.stores import only_counts
 from timebuckets import InvalidInputError
+from timebuckets.sql.query import execute
 
 DAY = {"start": "2022-03-01", "end": "2022-03-02"}
 
@@ -84,6 +85,20 @@ async def test_top_breaks_ties_by_name_and_merges_the_rest_exactly(backend, sett
     await settle(backend)
     assert await totals(backend, top=2, stat="mean") == {"b": 2, "d": 0, REST: 4}
     assert REST not in await totals(backend, top=4)
+
+
+async def test_the_rest_of_a_large_result_has_the_kept_hosts_other_series(backend, monkeypatch):
+    monkeypatch.setattr(execute, "_may_fit_in_one_pass", lambda *_: False)
+    values = {("a", "x"): [1, 2, 3], ("a", "y"): [20], ("b", "x"): [-4, None], ("c", "y"): [8]}
+    for (host, event), own in values.items():
+        for value in own:
+            await send(backend, hits("2022-03-01T01:00Z", host=host, event=event, value=value))
+    await backend.catch_up()
+    query = DAY | {"every": "all", "by": "host,event", "stat": "count,mean,min,max"}
+    answer = await ask(backend, top=1, **query)
+    expected = {"count": (3, 4), "mean": (2, 8), "min": (1, -4), "max": (3, 20)}
+    for stat, (kept, rest) in expected.items():
+        assert by_labels(answer, stat) == {("a", "x"): [kept], REST: [rest]}
 
 
 async def test_a_series_appears_only_with_an_event_in_the_span(backend, settle):
