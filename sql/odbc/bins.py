@@ -23,6 +23,7 @@ HOUR_BINS = Tier("HourBins", HOURS.width)
 VALUES_PER_STEP = 1_000_000
 
 _PENDING = "PendingValues"
+_MEMBERS = "unnest(Members)"  # the rows of one series and slot, in add_taken_bins
 _PENDING_ROWS_PER_STEP = 100_000
 _MOST_ROWS_OF_A_SERIES = 32  # in one slot
 
@@ -59,8 +60,9 @@ def _of_all_events(dialect: Dialect, span: Span) -> str:
     return union([_of_tier(dialect, EXPIRED, span), *live])
 
 
-def _insert(dialect: Dialect, tier: Tier, rows: str) -> str:
-    return dialect.sql("add_bins", table=tier.table, quarters=_quarters_in(tier), rows=rows)
+def _add_taken(dialect: Dialect, tier: Tier, taken_from: Tier, rows: str) -> str:
+    slots = tier.width // taken_from.width
+    return dialect.sql("add_taken_bins", table=tier.table, slots_in_one=slots, rows=rows)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,11 +90,10 @@ async def has_pending(session: Session) -> bool:
 async def fold_pending(session: Session, totals: Sequence[Tier]) -> bool:
     """Moves some pending values into the tiers. Says whether more are waiting."""
     dialect, tiers = session.dialect, tiers_beside(totals)
-    rows, inserts = _of_values(dialect, "Taken"), ""
-    for tier in reversed(tiers):  # the days are made of the new rows of the hours
-        insert = _insert(dialect, tier, rows)
+    rows, inserts = _of_values(dialect, _MEMBERS), ""
+    for tier in tiers:
+        insert = _add_taken(dialect, tier, QUARTERS, rows)
         inserts += dialect.sql("bins_added", table=tier.table, insert=insert)
-        rows = _of_packed(dialect, tier, f"Added{tier.table}")
     quarters = await session.run(
         "fold_values", inserts=inserts, values=VALUES_PER_STEP, most=_PENDING_ROWS_PER_STEP
     )
@@ -111,7 +112,7 @@ async def _merge_rows(session: Session, tier: Tier, growing: set[int]) -> None:
         slots=as_text(growing | finished),
         finished=as_text(finished),
         most_rows=_MOST_ROWS_OF_A_SERIES,
-        insert=_insert(session.dialect, tier, _of_packed(session.dialect, tier, "Taken")),
+        insert=_add_taken(session.dialect, tier, tier, _of_packed(session.dialect, tier, _MEMBERS)),
     )
 
 
@@ -125,7 +126,7 @@ async def summarize_again(
     for tier, span in ((HOUR_BINS, hours), (DAY_BINS, days)):
         await session.run("delete_rows", table=tier.table, condition=tier.slots(*span))
         if tier in tiers:
-            await session.rows(_insert(dialect, tier, rows))
+            await session.run("add_bins", table=tier.table, quarters=_quarters_in(tier), rows=rows)
             rows = _of_tier(dialect, tier, days)
 
 

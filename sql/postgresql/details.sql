@@ -31,29 +31,45 @@ FROM (SELECT Slot, Host, Event, unnest(ValueList) AS Value FROM {table} WHERE {c
 SELECT Slot * {quarters} AS Slot, Host, Event, Bin, Events FROM {unpacked}
 
 -- name: add_bins
+-- Counted stands apart so that it is hashed. The planner would rather sort every value.
 INSERT INTO timebuckets.{table} (Slot, Host, Event, Bins, Counts)
-SELECT Slot, Host, Event,
-       string_agg(Bin::text, ',' ORDER BY Bin), string_agg(Events::text, ',' ORDER BY Bin)
-FROM (
+WITH Counted AS MATERIALIZED (
     SELECT Slot / {quarters} AS Slot, Host, Event, Bin, sum(Events) AS Events
     FROM ({rows}) AS Binned GROUP BY 1, 2, 3, 4
-) AS Counted
-GROUP BY Slot, Host, Event ORDER BY Slot
+)
+SELECT Slot, Host, Event,
+       string_agg(Bin::text, ',' ORDER BY Bin), string_agg(Events::text, ',' ORDER BY Bin)
+FROM Counted GROUP BY Slot, Host, Event ORDER BY Slot;
+
+-- name: add_taken_bins
+-- The rows of Taken are grouped before their lists are opened, so that no bin costs a comparison of
+-- names. {rows} has the bins of one group's Members.
+INSERT INTO timebuckets.{table} (Slot, Host, Event, Bins, Counts)
+SELECT Slot, Host, Event, Bins, Counts
+FROM (
+    SELECT Slot / {slots_in_one} AS Slot, Host, Event, array_agg(Member) AS Members
+    FROM Taken GROUP BY 1, 2, 3 ORDER BY 1
+) AS Grouped
+CROSS JOIN LATERAL (
+    SELECT string_agg(Bin::text, ',' ORDER BY Bin) AS Bins,
+           string_agg(Events::text, ',' ORDER BY Bin) AS Counts
+    FROM (SELECT Bin, sum(Events) AS Events FROM ({rows}) AS Binned GROUP BY Bin) AS Counted
+) AS Packed
 
 -- name: bins_added
-, Added{table} AS ({insert} RETURNING *)
+, Added{table} AS ({insert})
 
 -- name: fold_values
 -- Takes pending rows until it has {values} values, and gives the quarter hours that they lie in.
 WITH Taken AS (
-    DELETE FROM timebuckets.PendingValues WHERE ctid = ANY (ARRAY(
+    DELETE FROM timebuckets.PendingValues AS Member WHERE ctid = ANY (ARRAY(
         SELECT Place FROM (
             SELECT ctid AS Place, sum(Valued) OVER (ROWS UNBOUNDED PRECEDING) - Valued AS Earlier
             FROM timebuckets.PendingValues LIMIT {most}
         ) AS Foremost
         WHERE Earlier < {values}
     ))
-    RETURNING *
+    RETURNING Slot, Host, Event, Member
 ){inserts}
 SELECT DISTINCT Slot FROM Taken;
 
@@ -69,8 +85,9 @@ WITH Crowded AS (
         OR Slot IN (SELECT unnest(CAST('{{{finished}}}' AS integer[])))
     )
 ), Taken AS (
-    DELETE FROM timebuckets.{table} WHERE ctid = ANY (ARRAY(SELECT unnest(Places) FROM Crowded))
-    RETURNING *
+    DELETE FROM timebuckets.{table} AS Member
+    WHERE ctid = ANY (ARRAY(SELECT unnest(Places) FROM Crowded))
+    RETURNING Slot, Host, Event, Member
 )
 {insert};
 

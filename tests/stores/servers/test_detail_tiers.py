@@ -118,6 +118,17 @@ async def test_percentiles_are_read_from_the_bins_until_those_are_repaired(backe
 
 
 @only_postgresql
+async def test_a_huge_insert_is_summarized_from_the_table(backend, dba):
+    [(trigger,)] = dba.sql("SELECT pg_get_functiondef('timebuckets.NoteInserted'::regproc)")
+    dba.sql(trigger.replace("OFFSET 10000000", "OFFSET 2"))
+    await send(backend, [hits("2020-01-01T10:00Z", value=value)[0] for value in (1, 2, 9)])
+    assert rows(dba, "PendingSummary", "PendingValues", "StaleSpan") == [0, 0, 1]
+    assert await totals(backend, stat="p50", **YEAR) == {"a": 2}
+    await backend.catch_up()
+    assert stored_bins(dba, "DayBins") == Counter(map(bin_of, (1, 2, 9)))
+
+
+@only_postgresql
 async def test_recent_graphs_are_exact_whatever_happens(backend, dba, hour):
     chance, events = random.Random(2), []
 
