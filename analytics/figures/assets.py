@@ -1,8 +1,10 @@
-"""The page's files, and plotly.js from the installed package, so that nothing needs a CDN."""
+"""The page's files, and for self-contained files the whole of plotly.js. Nothing needs a CDN."""
 
 import gzip
 import hashlib
 import json
+import posixpath
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -13,6 +15,7 @@ from timebuckets.core.query.parameters import PARAMETERS
 
 _PAGE = resources.files("timebuckets.analytics").joinpath("page")
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+_IMPORT = re.compile(r'^(?:import|export|\}) .*?from "(\.[^"]+)";$', re.MULTILINE)
 
 
 def _files_in(folder: Traversable) -> Iterator[str]:
@@ -25,7 +28,7 @@ def _files_in(folder: Traversable) -> Iterator[str]:
 
 CONTENT_TYPES = {
     name: f"{_TYPES[suffix]}; charset=utf-8"
-    for name in ("plotly.min.js", "parameters.js", *_files_in(_PAGE))
+    for name in ("parameters.js", *_files_in(_PAGE))
     if (suffix := name.rpartition(".")[2]) in _TYPES and name != "figure.html"
 }
 
@@ -45,12 +48,30 @@ def _parameters_module() -> bytes:
     return f"export const PARAMETERS = {json.dumps(facts)};\n".encode()
 
 
+def _modules_under(entry: str) -> list[str]:
+    """The module and all that it imports, the nearest first."""
+    found = [entry]
+    for name in found:
+        for path in _IMPORT.findall(_read(name).decode()):
+            imported = posixpath.normpath(posixpath.join(posixpath.dirname(name), path))
+            if imported not in found:
+                found.append(imported)
+    return found
+
+
+def _index_page() -> bytes:
+    """It names every module, or the browser would find each level of imports a round trip later."""
+    modules = dict.fromkeys([*_modules_under("head-start.js"), *_modules_under("page.js")])
+    links = "\n".join(f'<link rel="modulepreload" href="static/{name}">' for name in modules)
+    return _PAGE.joinpath("index.html").read_bytes().replace(b"<!-- modules -->", links.encode())
+
+
 @cache
 def _read(name: str) -> bytes:
-    if name == "plotly.min.js":
-        return resources.files("plotly").joinpath("package_data", name).read_bytes()
     if name == "parameters.js":
         return _parameters_module()
+    if name == "index.html":
+        return _index_page()
     return _PAGE.joinpath(name).read_bytes()
 
 
@@ -60,8 +81,9 @@ def load(name: str) -> Asset:
     return Asset(plain, gzip.compress(plain, 4), f'W/"{hashlib.sha256(plain).hexdigest()[:20]}"')
 
 
+@cache
 def plotly_js() -> bytes:
-    return _read("plotly.min.js")
+    return resources.files("plotly").joinpath("package_data", "plotly.min.js").read_bytes()
 
 
 def as_script_content(encoded: bytes) -> bytes:

@@ -74,8 +74,8 @@ def test_it_says_when_it_is_stale_and_reconnects(page, start_service):
 def test_only_a_graph_loads_plotly_and_a_failed_load_is_tried_again(page, start_service):
     service, asked = start_service(), []
     service.post(hits(None))
-    page.on("request", lambda sent: sent.url.endswith("plotly.min.js") and asked.append(sent))
-    page.route("**/plotly.min.js", lambda route: route.abort(), times=1)
+    page.on("request", lambda sent: sent.url.endswith(".min.js") and asked.append(sent))
+    page.route("**/plotly-cartesian.min.js", lambda route: route.abort(), times=1)
     page.goto(f"{service.url}/?view=alerts")
     expect(page.locator("main")).to_contain_text("None yet")
     assert not asked

@@ -62,8 +62,8 @@ def test_slow_and_idle_clients_are_let_go(start_service, connect):
 
 def test_a_client_that_never_reads_is_let_go(start_service, connect):
     service = start_service("--client-timeout", 1)
-    request = b"GET /static/plotly.min.js HTTP/1.1\r\nHost: localhost\r\n\r\n"
-    connect(service, request * 8)
+    request = b"GET /static/vendor/plotly-cartesian.min.js HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    connect(service, request * 28)
     wait_until(lambda: b'code="client_too_slow"' in service.request("/metrics")[1])
     wait_until(lambda: open_connections(service) == 1)
 

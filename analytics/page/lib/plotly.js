@@ -1,12 +1,17 @@
 // Plotly is most of the page's weight, so only a view that draws a graph loads it.
 
+const SCRIPT = "static/vendor/plotly-cartesian.min.js";
 const RETRY_MS = 2000;
 
 /** @type {Promise<unknown> | undefined} */
 let loading;
 
 function fetchScript(onLoad) {
-  const script = Object.assign(document.createElement("script"), { src: "static/plotly.min.js", onload: onLoad });
+  const script = Object.assign(document.createElement("script"), {
+    src: SCRIPT,
+    fetchPriority: "high",
+    onload: onLoad,
+  });
   // The service may be restarting, and nobody reloads a wall screen.
   script.onerror = () => {
     script.remove();
