@@ -7,6 +7,7 @@ from contextlib import ExitStack, aclosing, suppress
 from aiohttp import web
 
 from timebuckets.analytics.figures import assets
+from timebuckets.analytics.live.polls import SharedPolls
 from timebuckets.analytics.live.streams import Live, LiveQueries, interleaved
 from timebuckets.analytics.query.queries import Queries
 from timebuckets.core.notes import NOTES_HEADER, as_header
@@ -46,6 +47,8 @@ async def _get_asset(request: web.Request) -> web.Response:
 def routes(
     queries: Queries, live: Live, handle: Handle, is_still_admitted: Callable[[web.Request], bool]
 ) -> list[Route]:
+    polls = SharedPolls()
+
     async def stream(
         request: web.Request, messages: AsyncGenerator[bytes, None]
     ) -> web.StreamResponse:
@@ -62,7 +65,7 @@ def routes(
     async def get_live(request: web.Request) -> web.StreamResponse:
         with live.watching(list(request.query.items())) as feed:
             await feed.wait_for_first_answer()
-            return await stream(request, feed.messages())
+            return await stream(request, interleaved([feed], with_places=False))
 
     async def post_live(request: web.Request) -> web.StreamResponse:
         Parameters(request.query.items()).refuse_unknown(())
@@ -70,9 +73,14 @@ def routes(
         asked = await asyncio.to_thread(parse_body, body, LiveQueries, "list of queries")
         with ExitStack() as stack:
             feeds = [stack.enter_context(live.watching(as_pairs(each))) for each in asked.queries]
-            return await stream(request, interleaved(feeds))
+            return await stream(request, interleaved(feeds, with_places=True))
 
     async def get_buckets(request: web.Request) -> web.StreamResponse:
+        if request.query.get("format") == "view":  # the page's own, which is never streamed
+            return await polls.answer(answer_buckets, request)
+        return await answer_buckets(request)
+
+    async def answer_buckets(request: web.Request) -> web.StreamResponse:
         body, content_type, notes = await queries.answer(list(request.query.items()))
         headers = {"Content-Type": content_type}
         if notes:
@@ -102,9 +110,9 @@ def routes(
         Route("GET", "/v1/buckets", "read", get_buckets, tuple(PARAMETERS)),
         Route("GET", "/v1/live", "read", get_live, tuple(PARAMETERS)),
         Route("POST", "/v1/live", "read", post_live),
-        *document_routes(handle, "dashboards"),
+        *map(polls.route, document_routes(handle, "dashboards")),
         Route("GET", "/v1/series", "read", get_series),
-        Route("GET", "/v1/events", "read", get_events, tuple(EVENTS_PARAMETERS)),
+        polls.route(Route("GET", "/v1/events", "read", get_events, tuple(EVENTS_PARAMETERS))),
         Route("GET", "/v1/values", "read", get_values, tuple(VALUES_PARAMETERS)),
         Route("GET", "/v1/explain", "read", get_explain, tuple(EXPLAIN_PARAMETERS)),
         Route("GET", "/", None, _get_asset),

@@ -1,8 +1,11 @@
 """The routes of reports, alerts, mutes, jobs and the audit trail."""
 
+from timebuckets.analytics.live.polls import SharedPolls
 from timebuckets.core.resources import PAGING
 from timebuckets.web.resources import Handle, document_routes, resource_route
 from timebuckets.web.routes import Route
+
+_ON_DASHBOARDS = ("/v1/alerts", "/v1/alerts/{id}/episodes")
 
 
 def routes(handle: Handle) -> list[Route]:
@@ -22,4 +25,5 @@ def routes(handle: Handle) -> list[Route]:
         found += document_routes(handle, collection)
         found.append(resource_route(handle, "POST", f"{collection}/{{id}}/run", "admin"))
         found.append(resource_route(handle, "GET", f"{collection}/{{id}}/preview", "read", when))
-    return found
+    polls = SharedPolls()
+    return [polls.route(route) if route.path in _ON_DASHBOARDS else route for route in found]

@@ -8,7 +8,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncGenerator, Iterator, Sequence, Sized
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Annotated
 
 import msgspec
@@ -63,37 +63,38 @@ class Feed:
         self._queries, self._parameters, self._feeds = queries, parameters, feeds
         self._work = work
         self.viewers = 0
-        self._version = 0
+        self.listeners: set[asyncio.Event] = set()
+        self.version = 0
+        self.is_closed = False
         self._snapshot = self._update = b""
         self._last: tuple[Result, changes.Json] | None = None
         self._problem: TimebucketsError | None = None
         self._asked = time.monotonic()
-        self._news = asyncio.Event()
         self._polling = asyncio.create_task(self._keep_polling())
 
     async def wait_for_first_answer(self) -> None:
-        if not self._version:
-            await self._news.wait()
+        if not (self.version or self.is_closed):
+            with _listening([self]) as news:
+                await news.wait()
         if self._problem:
             raise self._problem
 
-    async def messages(self) -> AsyncGenerator[bytes, None]:
-        seen = 0
-        while not self._polling.cancelling():
-            if seen != self._version:
-                is_in_step, seen = seen > 0 and seen + 1 == self._version, self._version
-                yield self._update if is_in_step else self._snapshot
-                continue
-            try:
-                async with asyncio.timeout(_HEARTBEAT_SECONDS):
-                    await self._news.wait()
-            except TimeoutError:
-                yield _message("alive", {"age": round(time.monotonic() - self._asked, 1)})
+    def message_after(self, seen: int) -> bytes:
+        """What brings a viewer from the version that it has seen to the newest."""
+        return self._update if seen > 0 and seen + 1 == self.version else self._snapshot
+
+    def heartbeat(self) -> bytes:
+        return _message("alive", {"age": round(time.monotonic() - self._asked, 1)})
+
+    def _tell_listeners(self) -> None:
+        for listener in self.listeners:
+            listener.set()
 
     def close(self) -> None:
         self._polling.cancel()
         self._problem = UnavailableError("the service is stopping; try again", code="shutting_down")
-        self._news.set()
+        self.is_closed = True
+        self._tell_listeners()
 
     async def _keep_polling(self) -> None:
         while True:
@@ -124,9 +125,8 @@ class Feed:
             if news is None:
                 return
             self._last, self._snapshot, self._update = news
-        self._version += 1
-        self._news.set()
-        self._news = asyncio.Event()
+        self.version += 1
+        self._tell_listeners()
 
     def _word(self, result: Result) -> tuple[tuple[Result, changes.Json], bytes, bytes] | None:
         """The new state, snapshot and update; or None if nothing has changed."""
@@ -150,25 +150,42 @@ class Feed:
         return (result, document), snapshot, _message("update", update) if update else snapshot
 
 
-async def interleaved(feeds: Sequence[Feed]) -> AsyncGenerator[bytes, None]:
-    """The messages of all feeds as they come, each after a line with its feed's place."""
-    streams = [feed.messages() for feed in feeds]
+async def interleaved(feeds: Sequence[Feed], *, with_places: bool) -> AsyncGenerator[bytes, None]:
+    """The messages of all feeds as they come, perhaps each after a line with its feed's place."""
+    places = [b"query: %d\n" % place if with_places else b"" for place in range(len(feeds))]
+    seen, last_sent = [0] * len(feeds), [time.monotonic()] * len(feeds)
+    with _listening(feeds) as news:
+        while not any(feed.is_closed for feed in feeds):
+            news.clear()
+            now = time.monotonic()
+            is_beat_due = now - min(last_sent) >= _HEARTBEAT_SECONDS
+            beats = []  # those that are nearly due go along, in one write
+            for place, feed in enumerate(feeds):
+                if seen[place] != feed.version:
+                    message = feed.message_after(seen[place])
+                    seen[place], last_sent[place] = feed.version, now
+                    yield places[place] + message
+                elif is_beat_due and now - last_sent[place] >= _HEARTBEAT_SECONDS / 2:
+                    beats.append(places[place] + feed.heartbeat())
+                    last_sent[place] = now
+            if beats:
+                yield b"".join(beats)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(last_sent) + _HEARTBEAT_SECONDS - time.monotonic()):
+                    await news.wait()
 
-    async def next_of(place: int) -> tuple[int, bytes | None]:
-        return place, await anext(streams[place], None)
 
-    waiting = {asyncio.create_task(next_of(place)) for place in range(len(feeds))}
+@contextmanager
+def _listening(feeds: Sequence[Feed]) -> Iterator[asyncio.Event]:
+    """An event that is set whenever one of the feeds has news, or closes."""
+    news = asyncio.Event()
+    for feed in feeds:
+        feed.listeners.add(news)
     try:
-        while True:
-            ready, waiting = await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
-            for place, message in (task.result() for task in ready):
-                if message is None:
-                    return
-                yield b"query: %d\n%b" % (place, message)
-                waiting.add(asyncio.create_task(next_of(place)))
+        yield news
     finally:
-        for task in waiting:
-            task.cancel()
+        for feed in feeds:
+            feed.listeners.discard(news)
 
 
 class Live:

@@ -3,6 +3,7 @@
 import os
 import signal
 from datetime import UTC, datetime, timedelta
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
@@ -97,3 +98,20 @@ def test_after_save_this_span_it_follows_later_changes(page, start_service):
     board.change(**{"from": "now-1h", "to": "now"})
     page.clock.run_for(5000)
     expect_current(page, 1)
+
+
+def test_a_fixed_span_takes_in_late_events_through_shared_polls(page, start_service):
+    service, shared = start_service(), set()
+    page.on(
+        "response",
+        lambda reply: (
+            "timebuckets-next-poll" in reply.headers and shared.add(urlsplit(reply.url).path)
+        ),
+    )
+    put_on_wall(page, service, **{"from": "2024-05-17", "to": "2024-05-18"})
+    expect(page.locator(".big").first).to_have_text("0")
+    service.post(hits("2024-05-17T10:00Z"))
+    page.clock.fast_forward(60_000)
+    expect(page.locator(".big").first).to_have_text("1")
+    paths = {"/v1/buckets", "/v1/events", "/v1/dashboards/Dashboards-1"}
+    wait_until(lambda: page.evaluate("true") and shared == paths)  # which lets Playwright listen

@@ -51,7 +51,7 @@ function Menu({ dashboard, panel, title, editor }) {
 export function Panel({ dashboard, panel, scope, graph, editor, isTold, onSpan }) {
   const kind = KINDS[panel.kind];
   const query = panelQuery(panel, scope);
-  const polled = useResource(kind.source?.(panel, query), { every: POLL_MS, keep: true });
+  const polled = useResource(kind.source?.(panel, query), { every: POLL_MS, isShared: true, keep: true });
   const { data, error, isLoading } = graph ? { ...graph, data: graph.view } : polled;
   const title = String(panel.title ?? kind.title(panel, graph?.view));
   const filters = conditionsOf(panel).map(({ condition }) => inWords(condition));

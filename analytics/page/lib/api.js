@@ -59,7 +59,7 @@ export async function request(path, options = {}) {
 }
 
 /** @type {(reply: Response) => Promise<any>} */
-const contentOf = (reply) => reply.json().catch(() => Promise.reject(unreachable()));
+export const contentOf = (reply) => reply.json().catch(() => Promise.reject(unreachable()));
 
 /** @type {(path: string, signal?: AbortSignal) => Promise<any>} */
 export const get = async (path, signal) => contentOf(await request(path, { signal }));

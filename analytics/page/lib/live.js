@@ -1,6 +1,7 @@
 // Graphs that stay current for as long as the service says that their span is live.
 
-import { get, pause, pauseBeforeRetry, whenVisible } from "./api.js";
+import { pauseBeforeRetry, whenVisible } from "./api.js";
+import { sharedPolls } from "./polling.js";
 import { asText, changed } from "./query.js";
 import { asServiceError, keepLoading } from "./resource.js";
 import { listen } from "./stream.js";
@@ -28,12 +29,12 @@ const viewPath = (query) => `v1/buckets?${asText(changed(query, { format: "view"
 
 /**
  * Asks each query once. True if one of them is live.
- * @type {(queries: Query[], listener: Listener, signal: AbortSignal) => Promise<boolean>}
+ * @type {(queries: Query[], listener: Listener, polls: ReturnType<typeof sharedPolls>, signal: AbortSignal) => Promise<boolean>}
  */
-async function poll(queries, listener, signal) {
+async function poll(queries, listener, polls, signal) {
   let isLive = false;
   const ask = (query, place) =>
-    keepLoading(() => get(viewPath(query), signal), {
+    keepLoading(() => polls.get(viewPath(query), signal), {
       signal,
       onData(view) {
         isLive ||= view.layout.meta.live;
@@ -50,6 +51,7 @@ async function poll(queries, listener, signal) {
  * @type {(queries: Query[], listener: Listener, signal: AbortSignal) => Promise<void>}
  */
 async function follow(queries, listener, signal) {
+  const polls = sharedPolls(POLL_MS);
   while (await whenVisible(signal)) {
     try {
       return await listen(queries, listener, signal);
@@ -57,8 +59,8 @@ async function follow(queries, listener, signal) {
       if (signal.aborted || document.hidden) continue;
       const error = asServiceError(thrown);
       if (STREAM_LIMITS.includes(error.code)) {
-        if (!(await poll(queries, listener, signal))) return;
-        await pause(POLL_MS, signal);
+        if (!(await poll(queries, listener, polls, signal))) return;
+        await polls.waitForNextRound(signal);
         continue;
       }
       for (const place of queries.keys()) listener(place, { error });
@@ -105,7 +107,9 @@ export function useLiveGraphs(queries, { again } = {}) {
       while (asked.length && !signal.aborted) {
         await follow(asked, listener, signal);
         if (!again) return;
-        await pause(again, signal);
+        const polls = sharedPolls(again);
+        do await polls.waitForNextRound(signal);
+        while (!signal.aborted && !(await poll(asked, listener, polls, signal)));
       }
     },
     [JSON.stringify([keys, texts]), again],

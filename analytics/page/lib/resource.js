@@ -1,11 +1,12 @@
 // What the page loads, and what the viewer does. Each has an error of its own.
 
 import { contact, get, overdue, patiently, pause, pauseBeforeRetry, ServiceError, whenVisible } from "./api.js";
+import { sharedPolls } from "./polling.js";
 import { useLatest, useRef, useState, useTask } from "./ui.js";
 
 const LONGEST_PAUSE_MS = 60_000;
 
-/** @typedef {(signal: AbortSignal) => Promise<any>} Load */
+/** @typedef {(signal: AbortSignal, get: (path: string, signal: AbortSignal) => Promise<any>) => Promise<any>} Load */
 
 /** @type {(error: unknown) => ServiceError} */
 export function asServiceError(error) {
@@ -19,14 +20,17 @@ export function asServiceError(error) {
 
 /**
  * Loads until there is an answer or a refusal; with `every`, again and again, and a slow one less often.
+ * With `isShared`, other screens may have the same answers.
  * @param {Load} load
- * @param {{ every?: number, signal: AbortSignal, onData: (data: any) => void, onError: (error: ServiceError) => void }} options
+ * @param {{ every?: number, isShared?: boolean, signal: AbortSignal,
+ *   onData: (data: any) => void, onError: (error: ServiceError) => void }} options
  */
-export async function keepLoading(load, { every, signal, onData, onError }) {
+export async function keepLoading(load, { every, isShared, signal, onData, onError }) {
+  const polls = every && isShared ? sharedPolls(every) : null;
   while (await whenVisible(signal)) {
     const began = performance.now();
     try {
-      const data = await patiently(load(signal), () => signal.aborted || onError(overdue()));
+      const data = await patiently(load(signal, polls?.get ?? get), () => signal.aborted || onError(overdue()));
       if (!signal.aborted) onData(data);
     } catch (thrown) {
       if (signal.aborted) return;
@@ -38,17 +42,18 @@ export async function keepLoading(load, { every, signal, onData, onError }) {
       }
     }
     if (!every) return;
-    await pause(Math.max(every, Math.min(5 * (performance.now() - began), LONGEST_PAUSE_MS)), signal);
+    if (polls) await polls.waitForNextRound(signal);
+    else await pause(Math.max(every, Math.min(5 * (performance.now() - began), LONGEST_PAUSE_MS)), signal);
   }
 }
 
 /**
  * What the service has at a path. `age` is in milliseconds. With `keep`, the last path's data shows until this one's comes.
  * @param {string | [key: string, load: Load] | null | undefined} source
- * @param {{ every?: number, keep?: boolean }} options
+ * @param {{ every?: number, isShared?: boolean, keep?: boolean }} options
  */
-export function useResource(source, { every, keep = false } = {}) {
-  const [key, load] = Array.isArray(source) ? source : [source, (signal) => get(source ?? "", signal)];
+export function useResource(source, { every, isShared, keep = false } = {}) {
+  const [key, load] = Array.isArray(source) ? source : [source, (signal, get) => get(source ?? "", signal)];
   const [answer, setAnswer] = useState(/** @type {{ key: unknown, data: any, at: number } | null} */ (null));
   const [failure, setFailure] = useState(/** @type {{ key: unknown, error: ServiceError } | null} */ (null));
   const [round, setRound] = useState(0);
@@ -62,7 +67,8 @@ export function useResource(source, { every, keep = false } = {}) {
     (ending) => {
       loading.current = new AbortController();
       const signal = AbortSignal.any([ending, loading.current.signal]);
-      return key && keepLoading(load, { every, signal, onData, onError: (error) => setFailure({ key, error }) });
+      const onError = (error) => setFailure({ key, error });
+      return key && keepLoading(load, { every, isShared, signal, onData, onError });
     },
     [key, every, round],
   );

@@ -1,7 +1,7 @@
 // The alerts that are firing now, and those that cannot tell. The dashboard's span and filters do not apply.
 
 import { UserText } from "../components/user-text.js";
-import { get, listPath, pathOf } from "../lib/api.js";
+import { listPath, pathOf } from "../lib/api.js";
 import { roughly } from "../lib/text.js";
 import { html } from "../lib/ui.js";
 import { link } from "../lib/url.js";
@@ -14,8 +14,8 @@ const MOST_NAMED = 3;
 
 const isFiring = (/** @type {Stored} */ { state }) => OPEN_STATES.includes(state);
 
-/** @param {AbortSignal} signal */
-async function load(signal) {
+/** @type {import("../lib/resource.js").Load} */
+async function load(signal, get) {
   const { items } = await get(listPath("alerts"), signal);
   const shown = [
     ...items.filter(isFiring),

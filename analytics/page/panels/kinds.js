@@ -14,7 +14,7 @@ import { number } from "./number.js";
  * @property {(props: any) => unknown} View
  * @property {(panel: Stored, view?: View) => string} title For a panel that has none.
  * @property {boolean} [isStreamed]
- * @property {(panel: Stored, query: Query) => string | [string, (signal: AbortSignal) => Promise<any>]} [source]
+ * @property {(panel: Stored, query: Query) => string | [string, import("../lib/resource.js").Load]} [source]
  * @property {string} [home] Where it leads, if not to the explorer.
  */
 

@@ -105,7 +105,7 @@ function Opened({ url, dashboard, trouble, onSaved }) {
 /** @param {{ url: Query }} props */
 export function Dashboard({ url }) {
   const id = one(url, "id");
-  const { data, error, set } = useResource(id && pathOf("dashboards", id), { every: RELOAD_MS });
+  const { data, error, set } = useResource(id && pathOf("dashboards", id), { every: RELOAD_MS, isShared: true });
   useTitle(data?.name);
   const isMissing = !id || error?.status === 404;
   if (data && !isMissing) return html`<${Opened} url=${url} dashboard=${data} trouble=${error} onSaved=${set} />`;
