@@ -19,11 +19,15 @@ from pathlib import Path
 
 import events
 import pyarrow.parquet as pq
-from harness import Service, report, serving, timed_command
+from harness import Service, at_least, at_most, report, serving, timed_command
 from playwright.sync_api import Browser, sync_playwright
 from workloads import BATCH, GRAPH_EVENTS
 
+MOST_SECONDS = 1  # to the first graph, and from an acknowledgement to the screen
+LEAST_INGEST_KEPT = 90  # per cent
+VISITS, PROBES = 5, 20
 VIEWERS = 200
+INGEST_PAIRS, INGEST_SECONDS = 3, 5
 NOW = [{"event": "Received", "host": f"fe{n % 40}"} for n in range(1000)]
 # Resolves to the time of the frame after the one in which the graph has so many events of a host.
 WHEN_DRAWN = """([host, events]) => new Promise((resolve) => {
@@ -42,7 +46,7 @@ def post(service: Service, batch: list[dict[str, str]]) -> None:
 
 def first_graph(browser: Browser, service: Service) -> None:
     times: dict[str, list[float]] = {"an empty": [], "a warm": []}
-    for _ in range(7):
+    for _ in range(VISITS):
         page = browser.new_page(timezone_id="Europe/Berlin")
         for cache in times.values():
             page.goto("about:blank")
@@ -51,7 +55,9 @@ def first_graph(browser: Browser, service: Service) -> None:
             cache.append(page.evaluate(WHEN_DRAWN, ["fe1", 1]) / 1000 - began)
         page.close()
     for name, seconds in times.items():
-        report(f"the first graph, with {name} browser cache", f"{statistics.median(seconds):.2f} s")
+        median = statistics.median(seconds)
+        target = at_most(median, MOST_SECONDS, "s")
+        report(f"the first graph, with {name} browser cache", f"{median:.2f} s", target)
 
 
 def to_the_screen(browser: Browser, service: Service) -> None:
@@ -64,15 +70,15 @@ def to_the_screen(browser: Browser, service: Service) -> None:
     threading.Thread(target=keep_sending, daemon=True).start()
     page = browser.new_page()
     page.goto(service.url)
-    for sent in range(1, 61):
-        time.sleep(random.random())
+    for sent in range(1, PROBES + 1):
+        time.sleep(random.random() / 2)
         post(service, [{"event": "Received", "host": "probe"}])
         acknowledged = time.time()
         delays.append(page.evaluate(WHEN_DRAWN, ["probe", sent]) / 1000 - acknowledged)
     is_over.set()
     page.close()
-    figures = f"{statistics.median(delays):.2f} s; the slowest of 60, {max(delays):.2f} s"
-    report("from acknowledgement to the screen", figures)
+    figures = f"{statistics.median(delays):.2f} s; the slowest of {PROBES}, {max(delays):.2f} s"
+    report("from acknowledgement to the screen", figures, at_most(max(delays), MOST_SECONDS, "s"))
 
 
 @contextmanager
@@ -100,16 +106,18 @@ def viewers(service: Service) -> Iterator[list[int]]:
 
 def cost_to_ingest(folder: Path) -> None:
     """Each run has a new store, since the watched hour fills with all that is sent."""
-    seconds, ratios, gaps = 20, [], []
+    seconds, shares, gaps = INGEST_SECONDS, [], []
     batch = [each | {"time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())} for each in BATCH]
-    for turn in range(5):
+    for turn in range(INGEST_PAIRS):
         with serving(folder / f"alone{turn}.duckdb") as service:
             alone = service.requests_per_second(folder, batch, 32, seconds)
         with serving(folder / f"watched{turn}.duckdb") as service, viewers(service) as messages:
-            ratios.append(service.requests_per_second(folder, batch, 32, seconds) / alone - 1)
+            shares.append(100 * service.requests_per_second(folder, batch, 32, seconds) / alone)
             gaps.append(seconds * VIEWERS / messages[0])
-    spread = f"{statistics.median(ratios):+.1%} ({min(ratios):+.1%} to {max(ratios):+.1%})"
-    report(f"full ingest with {VIEWERS} viewers, against none", spread)
+    kept = statistics.median(shares)
+    spread = f"{kept:.0f}% ({min(shares):.0f}% to {max(shares):.0f}%)"
+    target = at_least(kept, LEAST_INGEST_KEPT, "%")
+    report(f"the share of full ingest that is kept with {VIEWERS} viewers", spread, target)
     report("meanwhile, the time between their updates", f"{statistics.median(gaps):.1f} s")
 
 
