@@ -25,7 +25,7 @@ from timebuckets.ingest.syslog_listener import DROP_CAUSES, SyslogListener
 from timebuckets.operations.retention import keep_expiring
 from timebuckets.reports import background
 from timebuckets.reports.work import Work
-from timebuckets.service import listening
+from timebuckets.service import listening, memory
 from timebuckets.service.application import Service
 from timebuckets.service.demo.running import Demo, confined
 from timebuckets.settings import Settings
@@ -39,17 +39,6 @@ _SHUTDOWN_SECONDS = 10
 _LOCK_WAIT_SECONDS = 10
 # A commit or a query asks for the interpreter dozens of times, and would wait 5 ms for each.
 _SWITCH_SECONDS = 0.0005
-# Requests that wait for their commit are no garbage, and the default of 700 walks them all often.
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000
-_REUSED_BYTES = 8 * 2**20
-
-
-def _reuse_freed_memory() -> None:
-    """glibc keeps freed blocks up to the size of the largest so far; see mallopt(3).
-
-    Without this, the system takes back each commit's scratch memory, and clears it for the next.
-    """
-    bytes(_REUSED_BYTES)
 
 
 def _stop_on_signals() -> asyncio.Event:
@@ -162,8 +151,8 @@ async def serve(
             service_file.write(own, service_file.ServiceAddress(url, token, certificate))
             cleanup.callback(service_file.remove, own)
         sys.setswitchinterval(_SWITCH_SECONDS)
-        _reuse_freed_memory()
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        memory.reuse_freed_blocks()
+        _run_until_cleanup(cleanup, memory.keep_collecting())
         gc.freeze()  # or each full collection would walk every loaded module, stalling requests
         announce(f"Timebuckets is serving {shown(database)} at {url}")
         if syslog:
