@@ -100,14 +100,18 @@ class PostgreSql(_Server):
         installed = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
         return installed[-1] if installed else shutil.which(name)
 
-    def __init__(self, parent=None, login="scram-sha-256", **settings):
+    def __init__(self, parent=None, login="scram-sha-256", kept=None, **settings):
+        """With a folder as `kept`, its databases are there again the next time."""
+        self._kept = kept
         self._parent, self._login, self._settings = parent, login, settings
 
     def __enter__(self):
         has_driver = any("PostgreSQL" in name for name in load_odbc().drivers())
         if not (has_driver and self.program("initdb")):
             missing("PostgreSQL or its ODBC driver", "install postgresql unixodbc odbc-postgresql")
-        self._folder = Path(tempfile.mkdtemp(prefix="timebuckets-postgresql-", dir=self._parent))
+        folder = self._kept or tempfile.mkdtemp(prefix="timebuckets-postgresql-", dir=self._parent)
+        self._folder = Path(folder)
+        self._folder.mkdir(parents=True, exist_ok=True)
         self._user = "postgres" if getattr(os, "geteuid", lambda: 1)() == 0 else None  # never root
         if self._user:
             shutil.chown(self._folder, self._user)
@@ -116,7 +120,8 @@ class PostgreSql(_Server):
         self.url = f"postgresql://admin:{PASSWORD}@127.0.0.1:{self.port}/postgres"
         (self._folder / "password").write_text(PASSWORD)
         login = ("-U", "admin", "-A", self._login, "--pwfile", "password")
-        self._run("initdb", "-D", "data", "-E", "UTF8", "--locale=C", "--no-sync", *login)
+        if not (self._folder / "data").exists():
+            self._run("initdb", "-D", "data", "-E", "UTF8", "--locale=C", "--no-sync", *login)
         settings = {"port": self.port, "listen_addresses": "127.0.0.1"} | self._settings
         with (self._folder / "data" / "postgresql.conf").open("a") as file:
             file.writelines(f"{name} = '{value}'\n" for name, value in settings.items())
@@ -126,8 +131,9 @@ class PostgreSql(_Server):
 
     def __exit__(self, *_):
         if self.is_running():
-            self.stop("immediate")
-        shutil.rmtree(self._folder)
+            self.stop("fast" if self._kept else "immediate")
+        if not self._kept:
+            shutil.rmtree(self._folder)
 
     def is_running(self):
         return (self._folder / "data" / "postmaster.pid").exists()
