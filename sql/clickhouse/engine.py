@@ -77,6 +77,9 @@ _SETTINGS: dict[str, Any] = {
 
 
 class _Dialect(Dialect):
+    fetches_lists = True
+    has_snapshots = False
+
     def total_time(self, instant: int) -> str:
         return str(instant)
 

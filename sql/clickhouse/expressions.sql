@@ -28,6 +28,12 @@ toInt32(sign({value}) * (ifNotFinite(floor(log(abs({value})) * 101), 71688) + 80
     WHERE {condition}
 )) AS Unpacked
 
+-- name: list_tail
+arraySlice(Part.{list}, -least(length(Part.{list}), {length}))
+
+-- name: list_sum
+arraySum(Part.{list})
+
 -- name: lacks_bins
 MayLackBins AND Binned < Valued
 

@@ -136,6 +136,8 @@ class Compiler:
         dialect, lists = self._dialect, {"Bins": "Bins", "Counts": "Counts"}
         count = f"CASE WHEN Series = 0 THEN {tail_of_rest} ELSE {tail} END"
         tails = {name: dialect.sql("list_tail", list=name, length=count) for name in lists}
+        if not dialect.has_snapshots:
+            tails["Valued"] = dialect.sql("list_sum", list="Counts")
         columns = ", ".join([*self._keys, *named(tails)])
         return dialect.sql(
             "projected", columns=columns, rows=self._rows(lists, self._select_packed)

@@ -13,6 +13,7 @@ class Dialect(Templates):
     tag_end = ""  # follows a tag's text wherever that is compared or grouped
     largest_summed: float | None = None  # where an overflow is an error, and not infinity
     fetches_lists = False  # whether a column of lists comes back as one
+    has_snapshots = True  # whether all the statements of a query see the same rows
     most_cells_in_one_pass = 500_000
     most_sampled_events = 400_000
     most_spans = 2  # that one statement reads, where it could skip the time between them

@@ -28,6 +28,7 @@ MOST_BINS_AT_ONCE = 6_000_000  # each takes 20 bytes of memory
 TOTALS_NEEDED: tuple[Total, ...] = ("Valued", "Smallest", "Largest")
 
 _BINS_PER_E, _BIN_OF_ONE = 101, 80_000  # as in the statement `bin`
+_SPARE_BINS = 4
 _KEYS = {"Bucket": pa.int64(), "Series": pa.int64()}
 
 _Bins = list[NDArray[np.float64]]  # for each percentile, its bin in each cell; NaN without values
@@ -112,12 +113,23 @@ class _Search:
             return None
         if not (spans := (yield from self._spans_that_fit())):
             return None
-        places = [_places_from_top(self._valued, each) for each in self._shape.derived]
+        places = self._places(self._valued)
+        tails = self._tails(places)
+        if not (has_snapshots := self._sources.dialect.has_snapshots):
+            tails = 2 * tails + _SPARE_BINS  # for the values that arrive meanwhile
         found = [np.full(len(self._cells), np.nan) for _ in places]
         for start, end in spans:
-            rows = yield from self._rows(replace(self._shape, start=start, end=end), places)
-            if rows is None:
+            table = yield from self._rows(replace(self._shape, start=start, end=end), tails)
+            if table is None:
                 return None
+            cells, table = self._in_cells(table)
+            if not has_snapshots:  # so the totals may have counted other values than these
+                valued = np.zeros_like(self._valued)
+                np.add.at(valued, cells, table["Valued"].to_numpy())
+                places = self._places(valued)
+                if (self._tails(places) > tails).any():
+                    return None
+            rows = packed.Rows.of(cells, table)
             found = [
                 np.fmax(*pair) for pair in zip(found, map(rows.bins_from_top, places), strict=True)
             ]
@@ -142,24 +154,34 @@ class _Search:
         edges = shape.grid.bounds(np.array(firsts, np.int64))[0].tolist()
         return list(pairwise([shape.start, *edges, shape.end]))
 
-    def _rows(self, shape: Shape, places: Sequence[Integers]) -> Steps[packed.Rows | None]:
+    def _places(self, valued: Integers) -> list[Integers]:
+        return [_places_from_top(valued, each) for each in self._shape.derived]
+
+    def _tails(self, places: Sequence[Integers]) -> Integers:
+        """How many bins to fetch of each row: of a kept series, and of the rest.
+
+        The tenth greatest value of a cell is in the last ten bins of one of its rows.
+        """
+        deepest, is_rest = np.max(places, axis=0), self._totals.series == len(self._kept)
+        return np.array([deepest[each].max(initial=1) for each in (~is_rest, is_rest)])
+
+    def _rows(self, shape: Shape, tails: Integers) -> Steps[pa.Table | None]:
         dialect, scans = self._sources.dialect, _scans(shape, self._sources)
-        schema = pa.schema((_KEYS | packed.COLUMNS).items())
-        tables = [schema.empty_table()]
+        wanted = _KEYS | packed.COLUMNS | ({} if dialect.has_snapshots else {"Valued": pa.int64()})
+        tables = [pa.schema(wanted.items()).empty_table()]
         if of_events := [scan for scan in scans if not scan.is_packed]:
             rows, most = self._compiler(shape, of_events).bins(), MOST_BINS_AT_ONCE // 6
             columns = _KEYS | {"Bin": pa.int32(), "Events": pa.int64()}
             table = yield from fetch(dialect, rows, columns, most + 1)
             if len(table) > most:
                 return None
-            tables.append(packed.as_lists(table.filter(table["Bin"].is_valid())))
+            table = table.filter(table["Bin"].is_valid())
+            lists = packed.as_lists(table).append_column("Valued", table["Events"])
+            tables.append(lists.select(list(wanted)))
         if of_lists := [scan for scan in scans if scan.is_packed]:
-            # The tenth greatest value of a cell is in the last ten bins of one of its rows.
-            deepest, is_rest = np.max(places, axis=0), self._totals.series == len(self._kept)
-            tails = (int(deepest[each].max(initial=1)) for each in (~is_rest, is_rest))
-            rows = self._compiler(shape, of_lists).packed_rows(*tails)
-            tables.append((yield from fetch(dialect, rows, _KEYS | packed.COLUMNS, 2**31 - 1)))
-        return packed.Rows.of(*self._in_cells(pa.concat_tables(tables)))
+            rows = self._compiler(shape, of_lists).packed_rows(*tails.tolist())
+            tables.append((yield from fetch(dialect, rows, wanted, 2**31 - 1)))
+        return pa.concat_tables(tables)
 
 
 def _places_from_top(valued: Integers, percentile: Aggregate) -> Integers:
