@@ -19,8 +19,9 @@ from timebuckets.sql import expiry
 from timebuckets.sql.control.link import Rows
 from timebuckets.sql.odbc import packing, summaries, tables
 from timebuckets.sql.odbc.dialect import LARGEST_SUMMED
+from timebuckets.sql.odbc.encoding import as_json
 from timebuckets.sql.odbc.session import Session
-from timebuckets.sql.odbc.writer import as_json, encode_idempotency_records
+from timebuckets.sql.odbc.writer import encode_idempotency_records
 from timebuckets.sql.paging import Outlet
 from timebuckets.sql.query.conditions import selecting
 from timebuckets.sql.query.dialect import marked

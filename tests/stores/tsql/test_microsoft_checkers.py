@@ -286,6 +286,7 @@ async def test_every_statement_passes_and_known_bad_ones_do_not(
     only_printed = {name for name in MSSQL.templates if re.match("part_|add_(?!document)", name)}
     parts_of_others = {"script_preamble", "top", "limit", "hints", "ln", "changed"}
     parts_of_others |= {"output", "returning"}
+    parts_of_others |= {"list_tail"}  # SQL Server sends no lists
     assert set(MSSQL.templates) - twin.used == only_printed | parts_of_others
 
     printed = batches_of(
