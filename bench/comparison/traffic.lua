@@ -1,4 +1,5 @@
--- Posts the bodies in the file "bodies" in turn, each "@" replaced by a second that advances.
+-- Posts the bodies in the file "bodies" in turn, each "@" replaced by a second: the one
+-- that has just ended, or one that advances with each round of the bodies.
 local ffi = require("ffi")
 ffi.cdef([[
   typedef struct { long seconds, nanoseconds; } timespec;
@@ -7,7 +8,7 @@ ffi.cdef([[
 
 local MONOTONIC, now = 1, ffi.new("timespec")
 local templates, sent = {}, 0
-local start, time_format, sent_log
+local start, time_format, follows_clock, sent_log
 
 local function milliseconds()
   ffi.C.clock_gettime(MONOTONIC, now)
@@ -30,6 +31,7 @@ end
 
 function init(arguments)
   start, time_format = tonumber(arguments[1]), arguments[2]
+  follows_clock = arguments[4] == "clock"
   for body in io.open("bodies"):read("*a"):gmatch("[^\f]+") do
     templates[#templates + 1] = pieces_of(body)
   end
@@ -38,11 +40,11 @@ function init(arguments)
 end
 
 function request()
-  local elapsed = math.floor(sent / #templates)
+  local second = follows_clock and os.time() - 1 or start + math.floor(sent / #templates)
   local pieces = templates[sent % #templates + 1]
   sent = sent + 1
   if sent_log then sent_log:write(string.format("%.4f\n", milliseconds())) end
-  return table.concat(pieces, stamp(start + elapsed))
+  return table.concat(pieces, stamp(second))
 end
 
 function done(summary)

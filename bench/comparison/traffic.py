@@ -37,9 +37,8 @@ class Traffic:
     events_a_request: int = 1000
     connections: int = 32
     seconds: int = _LONGEST_BACKGROUND_RUN
-    # Past every stored event, and recent enough for the finest summaries. Each event is a
-    # millisecond after the one before.
-    start: int = LAST_MIDNIGHT
+    start: int = LAST_MIDNIGHT  # past every loaded event
+    follows_clock: bool = False  # or else each event is a millisecond after the one before
     tags: tuple[str, ...] = ()
     meanwhile: Callable[[], object] | None = None  # the traffic ends when this returns
 
@@ -103,7 +102,8 @@ def post(
     """Fails unless every request is accepted. `time_format` is `unix`, or one for strftime."""
     (folder / "bodies").write_text("".join(f"{body}\f" for body in bodies))
     load = ["-t1", f"-c{traffic.connections}", f"-d{traffic.seconds}s", "--timeout", "60s"]
-    script_arguments = [traffic.start, time_format, traffic.connections]
+    pace = "clock" if traffic.follows_clock else "events"
+    script_arguments = [traffic.start, time_format, traffic.connections, pace]
     command = ["wrk", *load, "-s", _SCRIPT, url, "--", *script_arguments]
     summary = json.loads(generate(command, traffic, folder, signal.SIGINT).splitlines()[-1])
     assert summary["requests"], f"{url} answered nothing"

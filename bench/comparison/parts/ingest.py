@@ -67,7 +67,11 @@ def batches(workspace: Workspace) -> None:
         _Row("NDJSON, RFC 3339 times, three tags", tagged, _OTHER_BATCH_TARGETS),
     ]
     _measure(workspace, "Ingest of 1,000 events with a value a request, on 32 connections", rows)
-    print("\nInfluxDB takes the same events as line protocol, in every row.")
+    print(
+        "\nInfluxDB takes the same events as line protocol, in every row. Ours bear the current "
+        "second, as live traffic does. For InfluxDB, which merges points of one time, and for "
+        "VictoriaMetrics, the second advances with every 1,000 events."
+    )
 
 
 def singles(workspace: Workspace) -> None:

@@ -3,6 +3,7 @@
 import json
 import os
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from itertools import chain
@@ -14,7 +15,7 @@ from harness import COMMAND, timed_command, wait_for_summaries
 from comparison.datasets import Dataset
 from comparison.graph import DAY, HOUR, REST, Answer, Graph
 from comparison.systems.base import LOOPBACK, HttpSystem, Store, bytes_in, free_port
-from comparison.traffic import INGEST_LENGTH, SECOND_MARK, Event, line_protocol
+from comparison.traffic import INGEST_LENGTH, SECOND_MARK, Event, Throughput, Traffic, line_protocol
 
 _FILE = "events.duckdb"
 _EVERY = {None: "auto", HOUR: "1h", DAY: "1d"}
@@ -38,6 +39,10 @@ class PostsNdjson(HttpSystem):
 
     def body(self, events: list[Event]) -> str:
         return "".join(map(self._line, events))
+
+    def send(self, traffic: Traffic) -> Throughput:
+        """With the current time: times that raced ahead would swell the summaries of seconds."""
+        return super().send(replace(traffic, follows_clock=True))
 
     def _line(self, event: Event) -> str:
         time = self.json_time.format(event.millisecond)
