@@ -22,7 +22,7 @@ _WORTH_PACKING = 1000
 _MOST_LOOSE_CHUNKS = 32
 
 
-class _Chunk(NamedTuple):
+class Chunk(NamedTuple):
     start: int
     events: pa.Table
     size: int
@@ -34,16 +34,16 @@ class _Chunk(NamedTuple):
         return self.start + len(self.events)
 
 
-def _chunk(start: int, events: pa.Table) -> _Chunk:
-    return _Chunk(start, events, events.nbytes, *time_range(events))
+def as_chunk(start: int, events: pa.Table) -> Chunk:
+    return Chunk(start, events, events.nbytes, *time_range(events))
 
 
-def _after(moved: int, chunks: Sequence[_Chunk]) -> pa.Table:
+def _after(moved: int, chunks: Sequence[Chunk]) -> pa.Table:
     return pa.concat_tables(each.events.slice(max(0, moved - each.start)) for each in chunks)
 
 
 class Waiting(NamedTuple):
-    chunks: Sequence[_Chunk]
+    chunks: Sequence[Chunk]
 
     @property
     def span(self) -> tuple[int, int]:
@@ -63,7 +63,7 @@ class Inbox:
         self._puts = [cursor.extract_statements(_SQL["put"].format(side=n))[0] for n in (0, 1)]
         self._putting = threading.RLock()
         self._changing = threading.Lock()
-        self._chunks: tuple[_Chunk, ...] = ()
+        self._chunks: tuple[Chunk, ...] = ()
         self._side = 0
         self._ends = [0, 0]  # of each table's last chunk; 0 if it has none
         self.moved = self.end = 0
@@ -93,19 +93,19 @@ class Inbox:
             with self._changing:
                 for side, start, blob in stored:
                     if start >= self.end:
-                        chunk = _chunk(start, pa.ipc.open_stream(blob).read_all())
+                        chunk = as_chunk(start, pa.ipc.open_stream(blob).read_all())
                         if chunk.end > moved:
                             self._chunks += (chunk,)
                         self._side, self._ends[side], self.end = side, chunk.end, chunk.end
                 self.moved, self.end = max(self.moved, moved), max(self.end, moved)
             self._is_in_doubt = False
 
-    def put(self, cursor: Cursor, events: pa.Table, also: Callable[[], None] | None) -> None:
+    def put(self, cursor: Cursor, chunk: Chunk, also: Callable[[], None] | None) -> None:
         """`also` adds to the transaction. After an error, `settle` must come before the next."""
+        chunk, events = chunk._replace(start=self.end), chunk.events
         sink, options = pa.BufferOutputStream(), _PACKED if len(events) >= _WORTH_PACKING else None
         with pa.ipc.new_stream(sink, events.schema, options=options) as stream:
             stream.write_table(events)
-        chunk = _chunk(self.end, events)
         row = [chunk.start, sink.getvalue().to_pybytes()]
         with self._putting:
             statement, self._is_in_doubt = self._puts[self._side], True
@@ -155,10 +155,10 @@ class Inbox:
             return work(cursor)
 
 
-def _with_few_small(chunks: tuple[_Chunk, ...]) -> tuple[_Chunk, ...]:
+def _with_few_small(chunks: tuple[Chunk, ...]) -> tuple[Chunk, ...]:
     """Each chunk costs every reader something, so a run of small ones is joined."""
     newest = chunks[-_MOST_LOOSE_CHUNKS:]
     if len(newest) < _MOST_LOOSE_CHUNKS or newest[-1].end - newest[0].start > 4 * _WORTH_PACKING:
         return chunks
-    joined = _chunk(newest[0].start, _after(0, newest).combine_chunks())
+    joined = as_chunk(newest[0].start, _after(0, newest).combine_chunks())
     return (*chunks[:-_MOST_LOOSE_CHUNKS], joined)

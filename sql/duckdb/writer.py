@@ -7,12 +7,12 @@ from functools import partial
 import duckdb
 import pyarrow as pa
 
-from timebuckets.core.events import ALL_TIME, Batch, time_range
+from timebuckets.core.events import ALL_TIME, Batch
 from timebuckets.core.phases import phase
 from timebuckets.sql.duckdb.batches import Batches
 from timebuckets.sql.duckdb.engine import Engine
 from timebuckets.sql.duckdb.idempotency import IdempotencyFinder, find_idempotency_records
-from timebuckets.sql.duckdb.inbox import Inbox
+from timebuckets.sql.duckdb.inbox import Chunk, Inbox, as_chunk
 from timebuckets.sql.duckdb.session import (
     ROW_GROUP,
     STATEMENTS,
@@ -67,13 +67,13 @@ class Writer:
         events = batch.to_table().combine_chunks()  # DuckDB pays for each chunk
         if records:
             self.finder.note([record.key for record in records])
-        is_small = 0 < len(events) < ROW_GROUP and events.nbytes < self._most_bytes // 2
-        if is_small and _keeps_the_constraints(events):
-            self._put(events, records)
+        chunk = as_chunk(0, events) if 0 < len(events) < ROW_GROUP else None
+        if chunk and chunk.size < self._most_bytes // 2 and _keeps_the_constraints(chunk):
+            self._put(chunk, records)
         else:
             self._insert_at_once(events, records)
 
-    def _put(self, events: pa.Table, records: Sequence[IdempotencyRecord]) -> None:
+    def _put(self, chunk: Chunk, records: Sequence[IdempotencyRecord]) -> None:
         inbox = self._inbox
         while inbox.events >= _MOST_WAITING or inbox.size >= self._most_bytes:
             with self._engine.cursor() as cursor:
@@ -85,7 +85,7 @@ class Writer:
                 start = inbox.end
                 inbox.put(
                     cursor,
-                    events,
+                    chunk,
                     partial(insert_idempotency_records, cursor, records) if records else None,
                 )
         except duckdb.Error:
@@ -150,10 +150,10 @@ class Writer:
             raise commit_unknown() from error
 
 
-def _keeps_the_constraints(events: pa.Table) -> bool:
+def _keeps_the_constraints(chunk: Chunk) -> bool:
     """What TimedEvent would refuse must not be acknowledged."""
-    is_filled = not any(events[name].null_count for name in ("event", "host", "time"))
-    return is_filled and all(time in range(*ALL_TIME) for time in time_range(events))
+    is_filled = not any(chunk.events[name].null_count for name in ("event", "host", "time"))
+    return is_filled and all(time in range(*ALL_TIME) for time in (chunk.first, chunk.last))
 
 
 def _is_in_order(events: pa.Table) -> bool:
