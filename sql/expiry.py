@@ -1,7 +1,7 @@
 """Expired events live on in ExpiredSummary, as totals for each series and quarter hour.
 
 Each row also has the bins of its values, and ExpiredTagSummary has the same events again for each
-tag that was summarized. Those tables are part of the truth, beside TimedEvent: summaries are built
+tag that was kept. Those tables are part of the truth, beside TimedEvent: summaries are built
 from all three, so no rebuild can lose them. A query uses a row whole, or not at all.
 """
 
@@ -49,7 +49,7 @@ TimeLiteral = Callable[[int], str]
 _WHAT_AND_REMEDY: dict[Need, tuple[str, str]] = {
     "causes": ("cannot show a cause", "group by host or event; that holds for the baseline too"),
     "tags": (
-        "keep only the tags that were summarized then, each alone and without percentiles",
+        "keep only a few tags, each alone and without percentiles",
         "leave out the tags",
     ),
     "percentiles": (

@@ -1,4 +1,4 @@
-"""Work on many events, a bounded chunk at a time: expiring, deleting, reading out, backing up."""
+"""Work on many events, a bounded chunk at a time: deleting, reading out, backing up."""
 
 import secrets
 from contextlib import suppress
@@ -8,10 +8,8 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-from timebuckets.core.phases import phase
 from timebuckets.sql import expiry
 from timebuckets.sql.duckdb import recent, summaries
-from timebuckets.sql.duckdb.bins import BIN_OF_VALUE
 from timebuckets.sql.duckdb.catalog import EVENTS, EXPIRED_TOTALS
 from timebuckets.sql.duckdb.session import (
     DIALECT,
@@ -23,7 +21,7 @@ from timebuckets.sql.duckdb.session import (
     select,
     transaction,
 )
-from timebuckets.sql.duckdb.tiers import SQL, STORED_EXPIRED, ExpiredTables
+from timebuckets.sql.duckdb.tiers import STORED_EXPIRED, ExpiredTables
 from timebuckets.sql.duckdb.writer import insert_idempotency_records
 from timebuckets.sql.expiry import EXPIRED
 from timebuckets.sql.query.conditions import selecting
@@ -32,45 +30,12 @@ from timebuckets.sql.store import IdempotencyRecord, Page, Selection
 from timebuckets.sql.templates import load_statements
 from timebuckets.sql.tiers import SLOT_ORIGIN
 
-EXPIRED_AT_ONCE = 100_000
 DELETED_AT_ONCE = 2_000_000  # each step scans for the first and last times of what is left
 PAGE_ROWS = 10_000  # each may have hundreds of bins
 
 _SQL = load_statements("timebuckets.sql.duckdb", "bulk.sql")
 _OF_EVENTS = {"events": "1", "first": "DateTime", "last": "DateTime"}
 _OF_TOTALS = {"events": "Events", "first": "FirstTime", "last": "LastTime"}
-
-
-def expire(before: int, cursor: Cursor) -> int:
-    """Takes only events that every summary has, so that the summaries need no change."""
-    horizon = DIALECT.time(before)
-    unbinned = f"DateTime < {horizon} AND Batch > {summaries.read_sets(cursor).bins.watermark}"
-    if scalar(cursor, SQL["count_up_to"].format(condition=unbinned, most=1)):
-        summaries.extend_bins(cursor, fewest_rows=1)
-    sets = summaries.read_sets(cursor)
-    watermark = min(tiers.watermark for tiers in sets.all())
-    old = {"table": "TimedEvent", "condition": f"DateTime < {horizon} AND Batch <= {watermark}"}
-    tags = (f"Tags[{each.tag_literal}] AS Tag{each.number}" for each in sets.tags)
-    columns = ", ".join(["Event, Host, DateTime, Value", *tags])
-    with transaction(cursor):
-        count: int = scalar(
-            cursor, _SQL["choose_rows"].format(columns=columns, most=EXPIRED_AT_ONCE, **old)
-        )
-        if not count:
-            cursor.execute(_SQL["forget_tags"].format(before=horizon))
-            return 0
-        with phase("retention"):
-            cursor.execute(_SQL["keep_totals"].format(quarters=_quarters(f"{BIN_OF_VALUE} AS Bin")))
-            for each in sets.tags:
-                quarters = _quarters(f"{each.tag_literal} AS Tag, Tag{each.number}")
-                cursor.execute(_SQL["keep_tag_totals"].format(quarters=quarters))
-            cursor.execute(_SQL["delete_chosen"].format(**old))
-            recent.forget_expired(cursor)
-    return count
-
-
-def _quarters(keys: str) -> str:
-    return _SQL["quarters"].format(origin=SLOT_ORIGIN, width=EXPIRED.width, keys=keys)
 
 
 def matching(source: Source, selection: Selection) -> str:

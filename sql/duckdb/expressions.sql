@@ -25,6 +25,13 @@ regexp_full_match({column}, {pattern})
 -- A field's percentiles name the same list, so that its numbers are held and sorted once.
 quantile_disc({numbers}, [{shares}])[{position}]
 
+-- name: bin
+-- As in the other stores. Your own INSERT may store an infinity or NaN, which gets the last bin.
+CASE WHEN {value} = 0 THEN 0 ELSE (
+    CASE WHEN {value} > 0 THEN 1 WHEN {value} < 0 THEN -1 END
+    * (least(floor(ln(abs(nullif({value}, 0))) * 101), 71688) + 80000)
+)::INTEGER END
+
 -- name: unpacked
 (SELECT {columns}, unnest(Bins) AS Bin, unnest(Counts) AS Events FROM {table} WHERE {condition})
 

@@ -12,16 +12,18 @@ from timebuckets.sql.expiry import EXPIRED
 from timebuckets.sql.query.sources import times_within
 from timebuckets.sql.tiers import SLOT_ORIGIN, Tier
 
-# For each of a set's recent tiers: the column with its start, and how long it is kept. Minutes
-# reach back far enough for a comparison with the week before.
+# By the column that has a tier's start. Minutes reach back far enough for a comparison with the
+# week before.
 _KEPT_FOR = {"MinutesFrom": 8 * DAY, "SecondsFrom": 6 * HOUR}
 
 
 def _each(tiers: Tiers) -> list[tuple[Tier, str, int | None]]:
     """Each recent tier, the column with its start, and that start if it has one yet."""
     starts = {tier.width: tier.start for tier in tiers.recent}
-    pairs = zip(tiers.recent_tiers, _KEPT_FOR, strict=True)
-    return [(tier, column, starts.get(tier.width)) for tier, column in pairs]
+    return [
+        (tier, "MinutesFrom" if tier.width == MINUTE else "SecondsFrom", starts.get(tier.width))
+        for tier in tiers.recent_tiers
+    ]
 
 
 def _end_of_expired(cursor: Cursor) -> int:

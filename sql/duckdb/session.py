@@ -27,6 +27,12 @@ def scalar(cursor: Cursor, statement: str, **parameters: object) -> Any:
     return cursor.execute(statement, parameters).fetchall()[0][0]
 
 
+def literal(text: str) -> str:
+    """For a tag's name, in statements that take no parameters."""
+    quoted = text.replace("'", "''")
+    return f"'{quoted}'"
+
+
 def execute(cursor: Cursor, statement: str) -> Cursor:
     """Runs a statement that may have parameters marked in it."""
     return cursor.execute(*with_parameters(statement))

@@ -18,7 +18,16 @@ from timebuckets.core.errors import UnavailableError
 from timebuckets.core.events import Batch, SeriesKey
 from timebuckets.sql import expiry
 from timebuckets.sql.control.link import Control
-from timebuckets.sql.duckdb import bulk, files, ordering, recent, review, scanning, summaries
+from timebuckets.sql.duckdb import (
+    bulk,
+    expiring,
+    files,
+    ordering,
+    recent,
+    review,
+    scanning,
+    summaries,
+)
 from timebuckets.sql.duckdb.control import DuckDbControl
 from timebuckets.sql.duckdb.engine import Engine
 from timebuckets.sql.duckdb.inbox import Inbox
@@ -158,8 +167,10 @@ class DuckDbStore:
 
     async def expire(self, before: int) -> int:
         await self._empty_inbox()
-        await self._engine.upkeep(self._extend_totals)
-        return await self._engine.upkeep(partial(bulk.expire, before))
+        step = partial(expiring.step, before, self._tag_summaries)
+        while (count := await self._engine.upkeep(step)) is None:
+            pass
+        return count
 
     async def scan_expired(self, selection: Selection) -> Page:
         return await self._read(partial(bulk.scan_expired, selection))
@@ -195,15 +206,12 @@ class DuckDbStore:
             self._next_expiry = now + _EXPIRY_INTERVAL
         if self._options.summaries is False:
             return False
-        if self._extend_totals(cursor):
+        if summaries.extend(cursor) | self._tag_summaries.extend(cursor):
             return True
         review.if_due(cursor)
         fewest_rows = summaries.ROWS_PER_STEP if is_busy else summaries.FEWEST_ROWS_FOR_BINS
         is_behind = recent.step(cursor, now) | summaries.extend_bins(cursor, fewest_rows)
         return is_behind or (not is_busy and ordering.step(cursor))
-
-    def _extend_totals(self, cursor: Cursor) -> bool:
-        return summaries.extend(cursor) | self._tag_summaries.extend(cursor)
 
     async def check(self, *, repair: bool) -> CheckReport:
         report = await self._read(summaries.compare)

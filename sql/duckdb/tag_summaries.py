@@ -38,6 +38,14 @@ class TagSummaries:
         steps = [self._extend(cursor, tiers, watermark) for tiers in read_sets(cursor).tags]
         return any(steps)
 
+    def to_keep_at_expiry(self, cursor: Cursor) -> list[str]:
+        """The old events get a look of their own, since a tag may have changed or be too new."""
+        summarized = [tiers.tag for tiers in read_sets(cursor).tags if tiers.tag]
+        if self._named is not None:
+            return summarized
+        of_oldest = _with_few_values(cursor, f"LIMIT {SAMPLE}")[:_MOST_CHOSEN]
+        return list(dict.fromkeys([*summarized, *of_oldest]))
+
     def _choose(self, cursor: Cursor, watermark: int) -> None:
         present = {tiers.tag: tiers for tiers in read_sets(cursor).tags}
         if self._named is not None:
@@ -60,9 +68,7 @@ class TagSummaries:
         if abs(newest - self._sampled_row) < max(SAMPLE, self._sampled_row // 20):
             return []
         self._sampled_row = newest
-        limits = {"fewest_events": SAMPLE // 100, "most_values": _FEW_VALUES}
-        statement = _SQL["sampled_tags"].format(after=newest - SAMPLE, newest=newest, **limits)
-        return [tag for (tag,) in cursor.execute(statement).fetchall()]
+        return _with_few_values(cursor, f"WHERE rowid > {newest - SAMPLE} AND rowid <= {newest}")
 
     def _extend(self, cursor: Cursor, tiers: TotalsTiers, watermark: int) -> bool:
         upto, is_full = next_step(cursor, tiers.watermark, watermark)
@@ -75,6 +81,12 @@ class TagSummaries:
             self._given_up.add(tiers.tag)
             _drop(cursor, tiers)
         return is_full
+
+
+def _with_few_values(cursor: Cursor, sample: str) -> list[str]:
+    limits = {"fewest_events": SAMPLE // 100, "most_values": _FEW_VALUES}
+    found = cursor.execute(_SQL["sampled_tags"].format(sample=sample, **limits)).fetchall()
+    return [tag for (tag,) in found]
 
 
 def _values_in_a_day(cursor: Cursor, tiers: TotalsTiers) -> int:

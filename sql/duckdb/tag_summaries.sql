@@ -15,10 +15,9 @@ SELECT count(*) FROM TagSummary WHERE Tag NOT IN (SELECT Tag FROM SummarizedTag)
 SELECT max(rowid) FROM TimedEvent WHERE Batch >= $watermark;
 
 -- name: sampled_tags
--- The commonest of those with few values, among the rows that were stored last.
+-- The commonest of those with few values, in a sample of the events.
 SELECT entry.key FROM (
-    SELECT unnest(map_entries(Tags)) AS entry FROM TimedEvent
-    WHERE rowid > {after} AND rowid <= {newest}
+    SELECT unnest(map_entries(Tags)) AS entry FROM (SELECT Tags FROM TimedEvent {sample})
 ) GROUP BY entry.key
 HAVING count(*) >= {fewest_events} AND count(DISTINCT entry.value) <= {most_values}
 ORDER BY count(*) DESC, count(DISTINCT entry.value) = 1, entry.key LIMIT 100;

@@ -8,7 +8,7 @@ from typing import Self
 from timebuckets.core.clock import SECOND
 from timebuckets.core.events import ALL_TIME
 from timebuckets.core.query.predicates import TAG_PREFIX
-from timebuckets.sql.duckdb.session import DIALECT, Cursor, execute
+from timebuckets.sql.duckdb.session import DIALECT, Cursor, execute, literal
 from timebuckets.sql.duckdb.tiers import STORED_EXPIRED, ExpiredTables, Tiers
 from timebuckets.sql.query.sources import TotalsTable, times_within
 from timebuckets.sql.templates import load_statements
@@ -44,11 +44,6 @@ class TotalsTiers(Tiers):
         return ", ".join([*map(str.title, self.names), *([] if self.tag is None else ["TagValue"])])
 
     @property
-    def tag_literal(self) -> str:
-        quoted = (self.tag or "").replace("'", "''")
-        return f"'{quoted}'"
-
-    @property
     def state_row(self) -> dict[str, str]:
         if self.tag is None:
             return {"table": "SummaryWatermark", "condition": "true"}
@@ -56,7 +51,7 @@ class TotalsTiers(Tiers):
 
     @property
     def _keys_of_events(self) -> str:
-        return self.keys.replace("TagValue", f"Tags[{self.tag_literal}] AS TagValue")
+        return self.keys.replace("TagValue", f"Tags[{literal(self.tag or '')}] AS TagValue")
 
     def _same_keys(self, one: str, other: str) -> str:
         keys = self.keys.split(", ")
@@ -97,7 +92,7 @@ class TotalsTiers(Tiers):
     def _expired(self, condition: str, tables: ExpiredTables = STORED_EXPIRED) -> str:
         if self.tag is None:
             return f"{tables.series} WHERE {condition}"
-        return f"{tables.tags} WHERE Tag = {self.tag_literal} AND {condition}"
+        return f"{tables.tags} WHERE Tag = {literal(self.tag)} AND {condition}"
 
     def add_expired(
         self, cursor: Cursor, condition: str, tables: ExpiredTables = STORED_EXPIRED

@@ -92,17 +92,19 @@ def refuse_if_expired(shape: Shape, sources: Sources) -> Steps[None]:
     if not (expired and shape.start < expired.until):
         return
     for part in shape.parts:
-        tags = list(filter(None, map(tag_of, part.fields)))
         if not expired.serves(part.in_bins or part):
-            yield from _refuse_among("tags" if tags else "values", part, sources)
-        elif tags:
-            yield from _refuse_if_tag_was_not_kept(tags[0], part, sources)
+            yield from _refuse_among(
+                "tags" if any(map(tag_of, part.fields)) else "values", part, sources
+            )
         elif part.has_percentiles:
             lacks_bins = f"({sources.dialect.sql('lacks_bins')})"
             yield from _refuse_among("percentiles", part, sources, lacks_bins)
     edges = [*shape.edges, *(grid.runs[0].start for grid in shape.grids if grid.size > 1)]
     is_cut = any(edge % expiry.EXPIRED.width for edge in edges)
     yield from _refuse_among("edges" if is_cut else "ends", shape, sources)
+    # Last, since it compares counts that agree only for totals that the span does not cut.
+    for tag in dict.fromkeys(filter(None, map(tag_of, shape.fields))):
+        yield from _refuse_if_tag_was_not_kept(tag, shape, sources)
 
 
 def refuse_if_any_expired(shape: Shape, sources: Sources) -> Steps[None]:

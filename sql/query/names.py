@@ -75,12 +75,18 @@ def sample(field: str, span: Span, most_rows: int, sources: Sources) -> Steps[Sa
 
 
 def tag_names(span: Span, sources: Sources) -> Steps[Sample]:
-    """Those of the span's events, and any others that the summaries know."""
+    """Those of the span's events, expired or not, and any others that the summaries know."""
+    dialect, expired, names = sources.dialect, sources.expired, list[str]()
     if not (seen := sources.tags_seen(span)):
         return Sample({}, True)
-    rows, columns = sources.dialect.sql("tags_seen", seen=seen), {"Tag": pa.string()}
-    table = yield from fetch(sources.dialect, rows, columns, _MOST_NAMES, order=["Tag"])
-    return Sample(dict.fromkeys(table["Tag"].to_pylist()), len(table) < _MOST_NAMES)
+    selects = [dialect.sql("tags_seen", seen=seen)]
+    if expired and span[0] < expired.until:
+        slots = expired.tier.slots(*span)
+        selects.append(f"SELECT DISTINCT Tag FROM {expired.tags_table} WHERE {slots}")
+    for rows in selects:
+        table = yield from fetch(dialect, rows, {"Tag": pa.string()}, _MOST_NAMES, order=["Tag"])
+        names += table["Tag"].to_pylist()
+    return Sample(dict.fromkeys(names), len(names) < _MOST_NAMES)
 
 
 def tags_within(span: Span, most: int, sources: Sources) -> Steps[list[str]]:

@@ -62,11 +62,12 @@ def added(
     search = _Search(totals, shape, kept, sources)
     found = (yield from search.in_memory()) or (yield from search.in_the_database())
     columns = dict(totals.found)
-    extremes = (columns[Aggregate("Smallest")], columns[Aggregate("Largest")])
+    smallest = columns[Aggregate("Smallest")]
+    largest = np.fmin(columns[Aggregate("Largest")], np.inf)  # to a database, NaN is the greatest
     for aggregate, bins in zip(shape.derived, found, strict=True):
         distinct, which = np.unique(bins, return_inverse=True)
         values = np.array([each if math.isnan(each) else value_of(int(each)) for each in distinct])
-        columns[replace(aggregate, field="value")] = np.clip(values[which], *extremes)
+        columns[replace(aggregate, field="value")] = np.clip(values[which], smallest, largest)
     return replace(totals, found=columns)
 
 

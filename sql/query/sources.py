@@ -222,8 +222,10 @@ class ExpiredTable(TotalsTable):
             if tag := next(filter(None, map(tag_of, shape.fields)), None):
                 where = f"{scan.condition} AND {self.of_tag(tag)}"
                 yield replace(scan, table=self.tags_table, condition=where, column_of=column_of)
+            elif BIN in shape.fields:  # a row without values may have null for its lists
+                yield replace(scan, condition=f"{scan.condition} AND Valued > 0", is_packed=True)
             else:
-                yield replace(scan, is_packed=BIN in shape.fields)
+                yield scan
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,10 +8,10 @@ import pytest
 from support.backend import ask, by_host, hits, pairs, send, totals
 from support.embedded import sql
 from support.queries import assert_agrees, random_event
-from support.removal import expire, on_quarter_hours
+from support.removal import expire, on_quarter_hours, scanned
 from timebuckets import InvalidInputError
 from timebuckets.core import clock
-from timebuckets.sql.duckdb import recent
+from timebuckets.sql.duckdb import recent, summaries, tag_summaries
 
 NOW = datetime(2024, 4, 6, 15, 20, tzinfo=UTC)
 RECENT_TABLES = ["MinuteSummary", "SecondSummary", "MinuteSummary_1", "SecondSummary_1"]
@@ -144,3 +144,46 @@ async def test_a_tag_that_was_not_summarized_at_expiry_is_refused(open_backend):
     ]:
         with pytest.raises(InvalidInputError, match=f"before {since}.*leave out the tags"):
             await totals(backend, "tag.status", **second_day | query)
+
+
+async def test_a_kept_tag_is_widened_to_whole_quarter_hours_and_still_known(open_backend):
+    backend = await open_backend(summary_tags="status")
+    for minute, status in ((2, 200), (12, 500)):
+        await send(backend, hits(f"2020-01-01T10:{minute:02}Z", tags={"status": status}))
+    await expire(backend, NOW)
+    span = {"start": "2020-01-01T10:05Z", "end": "2020-01-01T11:00Z", "every": "all"}
+    answer = await ask(backend, **span, stat=ERROR_RATE)
+    assert (by_host(answer), answer["from"][11:16]) == ({"a": [0.5]}, "10:00")
+    answer = await ask(backend, **span, where="tag.status=404")
+    assert "has the tag" not in str(answer["notes"])
+
+
+async def test_expiry_keeps_a_tag_that_had_few_values_then(backend, monkeypatch):
+    monkeypatch.setattr(tag_summaries, "SAMPLE", 300)
+    for day, values in ((1, 2), (2, 300)):
+        tags = ({"status": n % values, "id": n} for n in range(300))
+        await send(backend, [e for each in tags for e in hits(f"2020-01-0{day}T10:00Z", tags=each)])
+    await expire(backend, datetime(2020, 1, 2, tzinfo=UTC))
+    first_day = {"start": "2020-01-01", "end": "2020-01-02"}
+    assert await totals(backend, "tag.status", **first_day) == {"0": 150, "1": 150}
+    with pytest.raises(InvalidInputError, match="leave out the tags"):
+        await totals(backend, "tag.id", **first_day)
+
+
+async def test_expiry_waits_for_summaries_that_lag(backend, monkeypatch):
+    real = summaries.next_step
+    monkeypatch.setattr(summaries, "next_step", lambda *given: real(*given[:3], 1))
+    for time in (NOW, NOW, NOW, NOW - timedelta(days=9)):
+        await send(backend, hits(time))
+        await backend.store._empty_inbox()
+    await expire(backend, NOW - timedelta(days=1))
+    assert await scanned(backend) == [NOW] * 3
+
+
+async def test_your_own_infinite_values_stop_neither_bins_nor_retention(open_backend, database):
+    await (await open_backend()).close()
+    values = ", ".join(f"('e', 'a', '2020-01-01', '{v}')" for v in ("-inf", 5, 5, "inf", "nan"))
+    sql(database, f"INSERT INTO TimedEvent (Event, Host, DateTime, Value) VALUES {values}")
+    backend = await open_backend()
+    await expire(backend, NOW)
+    assert await totals(backend, stat="p50", start="2020-01-01", end="2020-01-02") == {"a": 5}

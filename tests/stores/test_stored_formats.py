@@ -97,6 +97,8 @@ async def test_expired_totals(backend):
     with pytest.raises(InvalidInputError) as refusal:
         await totals(backend, stat="p50", **span)
     assert refusal.value.code == "detail_expired"
+    await send(backend, [{"event": "Old", "host": "fe2", "time": "2020-03-02T00:01Z", "value": 7}])
+    assert await totals(backend, host="fe2", stat="p50", **span) == {"fe2": 7}
 
 
 async def test_an_idempotency_key_is_remembered(backend):

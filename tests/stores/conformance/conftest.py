@@ -58,8 +58,8 @@ def small_chunks(monkeypatch, database):
             monkeypatch.setattr(f"timebuckets.sql.{name}", 23)
     for name in ("paging.PAGE_ROWS", "duckdb.scanning.WINDOW_ROWS"):
         monkeypatch.setattr(f"timebuckets.sql.{name}", 23)
-    for name in ("EXPIRED_AT_ONCE", "DELETED_AT_ONCE", "PAGE_ROWS"):
-        monkeypatch.setattr(f"timebuckets.sql.duckdb.bulk.{name}", 23)
+    for name in ("expiring.EXPIRED_AT_ONCE", "bulk.DELETED_AT_ONCE", "bulk.PAGE_ROWS"):
+        monkeypatch.setattr(f"timebuckets.sql.duckdb.{name}", 23)
 
 
 def _is_repeat(item):
