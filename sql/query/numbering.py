@@ -52,10 +52,12 @@ def search(column: str, starts: Sequence[str], answer: Callable[[int], str], fir
 
 
 def bucket_number(dialect: Dialect, grid: Grid, start: int, end: int, timeline: Timeline) -> str:
-    """SQL for the bucket's number, for rows within a span."""
+    """SQL for the bucket's number, for rows within a span. Each operator takes time to plan."""
     runs, (column, origin, unit) = grid.runs_within(start, end), timeline
 
     def divided(dividend: str, divisor: int) -> str:
+        if divisor == 1:
+            return dividend
         return dialect.sql("divide", dividend=f"({dividend})", divisor=whole(divisor))
 
     def within(run: Run) -> str:
@@ -64,7 +66,8 @@ def bucket_number(dialect: Dialect, grid: Grid, start: int, end: int, timeline: 
         common = gcd(unit, run.width)
         scaled = column if common == unit else f"CAST({column} AS bigint) * {unit // common}"
         since = whole(-((origin - run.start) // common))
-        return f"{divided(f'{scaled} - {since}', run.width // common)} + {whole(run.number)}"
+        passed = divided(f"{scaled} - {since}", run.width // common)
+        return f"{passed} + {whole(run.number)}" if run.number else passed
 
     def in_units(instant: int) -> str:
         return whole(-((origin - instant) // unit))
