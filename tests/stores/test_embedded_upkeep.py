@@ -20,6 +20,8 @@ TAG_USES = [
     {"by": "tag.path", "tag.status": ["503"]},
 ]
 
+pytestmark = pytest.mark.usefixtures("bins_for_few_events")  # ordering waits for the bins
+
 
 @pytest.mark.parametrize("zone", ["UTC", "Australia/Lord_Howe"])
 async def test_answers_from_a_tags_summaries_are_exact(open_backend, zone):
