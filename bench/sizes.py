@@ -25,6 +25,7 @@ _START = 19_000 * DAY
 _DAYS = 90
 _SERIES = {"sparse": 550, "dense": 2}  # for each 150,000 events: 3 and 830 a day in a series
 _EVENTS = {"postgresql": 150_000, "duckdb": 1_500_000}
+_SUMMARY_ENDINGS = ("summary", "profile", "bins")
 _TABLE_SIZES = """
 SELECT relname, pg_total_relation_size(oid) FROM pg_class
 WHERE relkind = 'r' AND relnamespace IN ('public'::regnamespace, 'timebuckets'::regnamespace)
@@ -62,7 +63,8 @@ def _sizes(db: str) -> str:
             }
         total = Path(db).stat().st_size
     events, expired = tables.pop("timedevent"), tables.pop("expiredsummary")
-    summaries = sum(size for name, size in tables.items() if "summary" in name or "profile" in name)
+    expired += tables.pop("expiredtagsummary")
+    summaries = sum(size for name, size in tables.items() if name.endswith(_SUMMARY_ENDINGS))
     parts = {"in all": total, "events": events, "expired": expired, "summaries": summaries}
     return ", ".join(f"{name} {size / 1e6:.1f} MB" for name, size in parts.items())
 
