@@ -12,6 +12,7 @@ from typing import Literal, TypeVar
 from timebuckets.core.errors import TimebucketsError, UnavailableError
 from timebuckets.sql.control.link import MOST_ATTEMPTS, ContentionError, pause_after
 from timebuckets.sql.odbc.address import Address
+from timebuckets.sql.odbc.dialect import Dialect
 from timebuckets.sql.odbc.faults import InDoubtError, LinkError
 from timebuckets.sql.odbc.session import Session
 
@@ -36,6 +37,14 @@ class Pool:
         self._idle: list[Session] = []
         self._closing: set[asyncio.Task[None]] = set()
         self._is_closed = False
+        self._dialect: Dialect | None = None
+
+    async def dialect(self) -> Dialect:
+        """With an odbc: address, only the server can tell."""
+        if self._dialect is None:
+            async with self.session("lookup") as session:
+                return session.dialect
+        return self._dialect
 
     async def transact(
         self, lane: PoolLane, mode: Mode | None, work: Work[T], seconds: float | None = None
@@ -86,6 +95,7 @@ class Pool:
         try:
             if session is None:
                 session = await Session.connect(self.address, self._threads)
+                self._dialect = session.dialect
                 await session.run("session_settings")
             try:
                 yield session

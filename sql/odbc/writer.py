@@ -81,11 +81,11 @@ class Writer:
 
     async def append(self, batch: Batch, records: Sequence[IdempotencyRecord]) -> None:
         mark = IdempotencyRecord(os.urandom(16), bytes(16), "", clock.now() + _MARK_LIFETIME)
-        series = set[SeriesKey]()
+        # The events are encoded while the transaction begins, so that the server waits less.
+        dialect = await self._pool.dialect()
+        encoding = asyncio.get_running_loop().run_in_executor(None, _encode, dialect, batch)
 
         async def insert(session: Session) -> None:
-            nonlocal series
-            events, series = await asyncio.to_thread(_encode, session.dialect, batch)
             if records:
                 await _with_keys(session, "free_keys", [record.key for record in records])
             # First, so that a repeat waits here for a first attempt that is still committing.
@@ -95,6 +95,7 @@ class Writer:
                 )
             except DuplicateError:
                 raise KeyTakenError from None
+            events, series = await encoding
             if new_series := sorted(series - self._listed_series):
                 listed = [{"h": host, "e": event} for host, event in new_series]
                 await session.run("insert_series", as_json(listed))
@@ -106,6 +107,9 @@ class Writer:
             await attempt()
         except InDoubtError:
             await self._settle(attempt, mark)
+        finally:
+            encoding.cancel()  # if the transaction failed before it was needed
+        _, series = encoding.result()
         if len(self._listed_series) > _MOST_REMEMBERED_SERIES:
             self._listed_series.clear()
         self._listed_series |= series
