@@ -24,8 +24,8 @@ INSERT INTO timebuckets.ExpiredSummary
     (Slot, Host, Event, Events, Valued, Total, Smallest, Largest, FirstTime, LastTime, Bins, Counts)
 SELECT Slot, Host, Event, SUM(Events), SUM(Valued), SUM(Total),
        MIN(Smallest), MAX(Largest), MIN(FirstTime), MAX(LastTime),
-       ISNULL(STRING_AGG(CAST(Bin AS varchar(max)), ',') WITHIN GROUP (ORDER BY Bin), ''),
-       ISNULL(STRING_AGG(CAST(NULLIF(Valued, 0) AS varchar(max)), ',') WITHIN GROUP (ORDER BY Bin), '')
+       STRING_AGG(CAST(Bin AS varchar(max)), ',') WITHIN GROUP (ORDER BY Bin),
+       STRING_AGG(CAST(NULLIF(Valued, 0) AS varchar(max)), ',') WITHIN GROUP (ORDER BY Bin)
 FROM (
     SELECT Slot, Host, Event, Bin, COUNT_BIG(*) AS Events, COUNT_BIG(Value) AS Valued,
            SUM({summed}) AS Total, MIN(Value) AS Smallest, MAX(Value) AS Largest,

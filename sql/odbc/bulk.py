@@ -204,7 +204,7 @@ def _encode_totals(totals: pa.Table) -> str:
         if not abs(row["Total"]) < LARGEST_SUMMED * row["Events"]:
             row["Total"] = 0  # its Smallest or Largest tells readers of the overflow
         if "Bins" in row:
-            is_whole = row["Bins"] is not None and sum(row["Counts"]) == row["Valued"]
+            is_whole = row["Bins"] and sum(row["Counts"]) == row["Valued"]
             for name in ("Bins", "Counts"):
                 row[name] = packing.as_text(row[name]) if is_whole else None
     return as_json(rows)

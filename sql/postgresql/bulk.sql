@@ -22,8 +22,8 @@ WITH gone AS (
         (Slot, Host, Event, Events, Valued, Total, Smallest, Largest, FirstTime, LastTime, Bins, Counts)
     SELECT Slot, Host, Event, sum(Events), sum(Valued), sum(Total),
            min(Smallest), max(Largest), min(FirstTime), max(LastTime),
-           coalesce(string_agg(Bin::text, ',' ORDER BY Bin), ''),
-           coalesce(string_agg(nullif(Valued, 0)::text, ',' ORDER BY Bin), '')
+           string_agg(Bin::text, ',' ORDER BY Bin),
+           string_agg(nullif(Valued, 0)::text, ',' ORDER BY Bin)
     FROM binned GROUP BY 1, 2, 3 ORDER BY 1
 ), kept_by_tag AS (
     INSERT INTO timebuckets.ExpiredTagSummary

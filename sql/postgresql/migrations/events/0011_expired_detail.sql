@@ -1,5 +1,5 @@
 -- The bins of expired values, and the count in each: two lists of integers with commas between.
--- Both are null in the rows of events whose bins were not kept.
+-- Both are null where no event has a value, or the bins were not kept.
 ALTER TABLE timebuckets.ExpiredSummary ADD Bins text NULL, ADD Counts text NULL;
 
 -- The same expired events again, for one tag. TagValue is null for those without it.
