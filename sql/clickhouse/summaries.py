@@ -127,8 +127,10 @@ def _rebuild_span(session: Session, state: State, span: Span) -> None:
     (start, end), earlier = span, f"Epoch < {state.epoch}"
     horizon = min(end, max(start, state.horizon))
     recent_tiers = [each for each in RECENT_TIERS if end > each.kept_since(state.now)]
-    for summary in (*_COARSER, _FIVES, _TAGS, *recent_tiers):
+    for summary in (*_COARSER, _FIVES, _TAGS):
         remove_rows(session, summary.tier, span, earlier)
+    for recent in recent_tiers:
+        remove_rows(session, recent.tier, span, earlier)
     remove_rows(session, QUARTERS, (horizon, end), earlier)
     days = session.rows(
         "values_by_day",
