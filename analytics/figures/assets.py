@@ -15,6 +15,8 @@ from timebuckets.core.query.parameters import PARAMETERS
 
 _PAGE = resources.files("timebuckets.analytics").joinpath("page")
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+# Chromium then compiles a script on another thread as it arrives, and not while the page waits.
+_COMPILE_EAGERLY = b"//# allFunctionsCalledOnLoad\n"
 _IMPORT = re.compile(r'^(?:import|export|\}) .*?from "(\.[^"]+)";$', re.MULTILINE)
 
 
@@ -72,6 +74,8 @@ def _read(name: str) -> bytes:
         return _parameters_module()
     if name == "index.html":
         return _index_page()
+    if name == "vendor/plotly-cartesian.min.js":
+        return _COMPILE_EAGERLY + _PAGE.joinpath(name).read_bytes()
     return _PAGE.joinpath(name).read_bytes()
 
 
