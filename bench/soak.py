@@ -10,10 +10,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import workloads
 from harness import at_least, report, serving
-from workloads import BATCH
 
-GRAPH = {"from": "2024-05-17", "to": "2024-05-18", "every": "15m", "format": "plotly"}
+# With no time of their own they get the present, and so fill the recent tiers too.
+BATCH = [{name: each[name] for name in ("event", "host", "value")} for each in workloads.BATCH]
+GRAPH = {"from": "now-1h", "format": "plotly"}
 
 
 def soak(folder: Path, minutes: int) -> None:
