@@ -135,6 +135,7 @@ async def test_a_fault_in_the_service_part_way_fails_the_export(http, backend, m
 @pytest.mark.parametrize("database", ["postgresql"], indirect=True)
 async def test_without_snapshots_a_change_meanwhile_is_refused(backend, monkeypatch):
     """As on SQL Server by default, whose way of fetching this takes too."""
+    from timebuckets.sql.odbc import writer
     from timebuckets.sql.odbc.dialect import dialect_named
 
     await send(backend, hits(*(f"2020-01-01T{n // 60:02}:{n % 60:02}Z" for n in range(300))))
@@ -143,6 +144,7 @@ async def test_without_snapshots_a_change_meanwhile_is_refused(backend, monkeypa
     monkeypatch.setitem(dialect.templates, "open_events", select)
     monkeypatch.setitem(dialect.templates, "begin_read", "BEGIN")
     monkeypatch.setattr(dialect, "is_sql_server", True)
+    monkeypatch.setattr(writer, "as_json_objects", writer.as_array_literals)  # it is PostgreSQL
     monkeypatch.setattr("timebuckets.sql.odbc.bulk._FETCHED_ROWS", 7)
     assert sum([len(page) async for page in backend.store.scan(Selection())]) == 300
     await anext(pages := backend.store.scan(Selection()))
