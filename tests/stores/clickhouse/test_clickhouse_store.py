@@ -179,6 +179,7 @@ async def test_a_ttl_removes_expired_rows_until_retention_is_turned_off(backend,
 async def test_a_ttl_is_removed_only_after_a_killed_service_s_change_of_it(
     backend, dba, monkeypatch
 ):
+    backend._upkeep.cancel()  # or it could remove the TTL at the same time
     await send(backend, hits(NOW - timedelta(50)) + hits(NOW, NOW, host="b"))
     await expire(backend, NOW - timedelta(30))
     dba("SYSTEM STOP MERGES TimedEvent")
