@@ -14,7 +14,7 @@ _EVENTS_TO_ADD_A_ROW = 2.5  # more, so that a tier does not come and go
 
 
 def tiers_worth_keeping(events: int, rows: Sequence[int], kept: int) -> int:
-    """How many, from the coarsest. `rows` are the most that each would have; `kept` exist now."""
+    """How many, from the coarsest. `rows` are those that each would have; `kept` exist now."""
     if events < FEWEST_EVENTS:
         return len(rows)
     return sum(

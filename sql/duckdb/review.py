@@ -25,25 +25,25 @@ def run(cursor: Cursor) -> None:
     main, tags, bins = summaries.read_sets(cursor)
     for tiers in (main, *tags):
         events, (days, hours, quarters), steps = _density(cursor, tiers)
-        rows = [days, 2 * hours, quarters]  # hours are kept for each host too
+        _, (host_days, host_hours, _), _ = _density(cursor, tiers.per_host())
+        rows = [days, hours + host_hours, quarters]
         kept = density.tiers_worth_keeping(events, rows, len(tiers.kept))
         _keep(cursor, tiers, kept, steps)
         if tiers is main:
             _keep(cursor, bins, min(kept, len(LONG_TIERS)), steps)
-            _review_host_days(cursor, main)
+            is_worth_it = density.tiers_worth_keeping(events, [host_days], int(main.has_host_days))
+            _keep_host_days(cursor, main, bool(is_worth_it), steps)
     scalar(cursor, SQL["note_review"])
 
 
 def _density(cursor: Cursor, tiers: TotalsTiers) -> tuple[int, list[int], range]:
-    """The events, the most rows that each tier can have, and the days at which steps begin."""
+    """The events, the rows that each tier would have, and the days at which steps begin."""
     [found] = cursor.execute(SQL["density"].format(days=tiers.counts_by_day())).fetchall()
     events, *rows, first, last = (number or 0 for number in found)
     return events, rows, range(first, last + 1, _DAYS_AT_ONCE)
 
 
-def _review_host_days(cursor: Cursor, main: TotalsTiers) -> None:
-    events, (days, *_), steps = _density(cursor, main.per_host())
-    is_kept = bool(density.tiers_worth_keeping(events, [days], int(main.has_host_days)))
+def _keep_host_days(cursor: Cursor, main: TotalsTiers, is_kept: bool, steps: range) -> None:
     if is_kept != main.has_host_days:
         alone = replace(main.only(), has_host_days=True)
         with phase("compaction"), transaction(cursor):

@@ -81,8 +81,10 @@ UPDATE TierReview SET Events = estimated_size FROM duckdb_tables()
 WHERE table_name = 'TimedEvent' AND database_name = current_database() AND Events <> estimated_size;
 
 -- name: density
--- From the count of each series and day: the events, and the most rows that each tier can have.
-SELECT sum(Events), count(*), sum(least(Events, 24)), sum(least(Events, 96)), min(Slot), max(Slot)
+-- From the count of each series and day: the events, and the rows that each tier would have if
+-- they fell at random within their days.
+SELECT sum(Events), count(*), sum(24 * (1 - exp(-Events / 24)))::BIGINT,
+       sum(96 * (1 - exp(-Events / 96)))::BIGINT, min(Slot), max(Slot)
 FROM ({days});
 
 -- name: compare_series

@@ -76,7 +76,9 @@ class TotalsTiers(Tiers):
     def counts_by_day(self) -> str:
         if DAYS in (self.kept_per_host if self.merges_events else self.kept):
             return f"FROM {self.table(DAYS)}"
-        return SQL["counts_by_day"].format(totals=self._truth(DAYS, *ALL_TIME), keys=self.keys)
+        of_series = f"FROM {replace(self, merges_events=False).table(DAYS)}"
+        totals = of_series if DAYS in self.kept else self._truth(DAYS, *ALL_TIME)
+        return SQL["counts_by_day"].format(totals=totals, keys=self.keys)
 
     def add_events(self, cursor: Cursor, condition: str) -> None:
         gather = SQL["gather_events"].format(

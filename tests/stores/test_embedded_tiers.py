@@ -187,3 +187,17 @@ async def test_your_own_infinite_values_stop_neither_bins_nor_retention(open_bac
     backend = await open_backend()
     await expire(backend, NOW)
     assert await totals(backend, stat="p50", start="2020-01-01", end="2020-01-02") == {"a": 5}
+
+
+async def test_a_status_of_a_busy_host_keeps_its_quarter_hours(open_backend, database):
+    """Without them, a graph of years in a half-hour zone reads every event."""
+    chance, backend = random.Random(1), await open_backend(summary_tags="status")
+    events = [
+        {"event": f"e{n % 4}", "time": NOW.replace(hour=0) - timedelta(chance.random() * 3)}
+        | {"tags": {"status": chance.choices(range(5), [85, 8, 4, 2, 1])[0]}}
+        for n in range(4 * 3 * 850)
+    ]
+    await send(backend, events)
+    await backend.catch_up()
+    await backend.close()
+    assert sql(database, "SELECT sum(Events) FROM QuarterHourSummary_1") == [(len(events),)]
