@@ -22,6 +22,8 @@ _FIRST_ROUND_SECONDS = 2
 _BETWEEN_ROUNDS_SECONDS = 60
 _REST_PER_SECOND_OF_WORK = 19
 _WARNING_SECONDS = 20
+_HEAVY_EVENTS_A_SECOND = 100_000
+_LOOK_SECONDS = 1
 
 
 class Lag:
@@ -43,6 +45,24 @@ class Lag:
                 log.warning("Summaries have been behind for %.0f s; graphs are slower", seconds)
 
 
+class Load:
+    """How fast this process has lately committed events."""
+
+    def __init__(self) -> None:
+        self._events, self._since = 0, time.monotonic()
+
+    def add(self, events: int) -> None:
+        self._events += events
+
+    async def until_light(self) -> None:
+        while True:
+            events, seconds = self._events, time.monotonic() - self._since
+            self._events, self._since = 0, time.monotonic()
+            if events <= _HEAVY_EVENTS_A_SECOND * seconds:
+                return
+            await asyncio.sleep(_LOOK_SECONDS)
+
+
 async def slices(store: EventStore) -> list[tuple[int, int]]:
     """Spans of whole days that take in all time, since damage may lie where no event shows."""
     start, end = ALL_TIME
@@ -57,11 +77,18 @@ async def slices(store: EventStore) -> list[tuple[int, int]]:
     return list(pairwise([*edges, end]))
 
 
-async def check_round(store: EventStore, rest: float = _REST_PER_SECOND_OF_WORK) -> None:
-    """Checks the slices in random order, so that a service that often restarts reaches all."""
+async def check_round(
+    store: EventStore, rest: float = _REST_PER_SECOND_OF_WORK, load: Load | None = None
+) -> None:
+    """Checks the slices in random order, so that a service that often restarts reaches all.
+
+    It waits out heavy ingest, whose day would be one slice of millions of events.
+    """
 
     @asynccontextmanager
     async def resting() -> AsyncIterator[None]:
+        if load:
+            await load.until_light()
         began = time.monotonic()
         yield
         await asyncio.sleep((time.monotonic() - began) * rest)
@@ -83,11 +110,11 @@ def _tell_of(wrong: list[Mismatch], facts: dict[str, str]) -> None:
         log.warning("Rebuilding summaries that differ from the events: %s", names, extra=facts)
 
 
-async def keep_checking(store: EventStore) -> None:
+async def keep_checking(store: EventStore, load: Load) -> None:
     await asyncio.sleep(_FIRST_ROUND_SECONDS)
     while True:
         try:
-            await check_round(store)
+            await check_round(store, load=load)
         except Exception as error:
             is_foreseen = isinstance(error, TimebucketsError)
             log.warning("The summaries were not checked: %s", error, exc_info=not is_foreseen)

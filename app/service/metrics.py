@@ -10,6 +10,7 @@ import prometheus_client as prometheus
 from aiohttp import web
 
 from timebuckets.backend.local import LocalBackend
+from timebuckets.backend.upkeep import Load
 from timebuckets.core.errors import TimebucketsError
 from timebuckets.sql.control.queue import count_by_state
 from timebuckets.web.routes import Route, actor_of
@@ -28,6 +29,7 @@ class Metrics:
         self._next_log: dict[str, float] = {}
         prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
         prometheus.ProcessCollector(registry=self._registry)
+        self.load = Load()
         accepted = self.counter("events_accepted", "Events committed.")
         skipped = self.counter("events_skipped", "Events left out of a request that was stored.")
         not_kept = self.counter("fields_not_kept", "Fields that events had no place for.", "format")
@@ -50,6 +52,7 @@ class Metrics:
 
         def on_commit(events: int, seconds: float) -> None:
             accepted.inc(events)
+            self.load.add(events)
             commits.observe(seconds)
 
         backend.intake.batcher.on_commit = on_commit

@@ -184,6 +184,6 @@ async def _start_background_work(
     if backend.is_in_place:
         return
     _run_until_cleanup(cleanup, backend.lag.keep_warning())
-    _run_until_cleanup(cleanup, keep_checking(backend.store))
+    _run_until_cleanup(cleanup, keep_checking(backend.store, service.metrics.load))
     if retention := backend.settings.retention:
         _run_until_cleanup(cleanup, keep_expiring(backend, retention, service.metrics.expired.inc))

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from unittest.mock import AsyncMock
 
 import duckdb
 import pytest
@@ -80,3 +81,16 @@ def test_no_shared_statement_hides_another():
         load_statements(f"timebuckets.sql.{part}", "portable.sql") for part in ("odbc", "control")
     )
     assert not events.keys() & control.keys()
+
+
+async def test_a_round_of_checks_waits_out_heavy_ingest(backend, monkeypatch):
+    monkeypatch.setattr(upkeep, "_LOOK_SECONDS", 0.01)
+    load, checked = upkeep.Load(), AsyncMock(return_value=[])
+    monkeypatch.setattr(backend.store, "rebuild_days", checked)
+    checking = asyncio.create_task(upkeep.check_round(backend.store, 0, load))
+    for _ in range(200):
+        load.add(10**9)
+        await asyncio.sleep(0.001)
+    assert not checked.called
+    await checking
+    assert checked.called
