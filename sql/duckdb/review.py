@@ -30,7 +30,8 @@ def run(cursor: Cursor) -> None:
         kept = density.tiers_worth_keeping(events, rows, len(tiers.kept))
         _keep(cursor, tiers, kept, steps)
         if tiers is main:
-            _keep(cursor, bins, min(kept, len(LONG_TIERS)), steps)
+            # With fewer events than quarter hours need, an hour's bins are slower than its events.
+            _keep(cursor, bins, len(LONG_TIERS) if kept == len(TIERS) else min(kept, 1), steps)
             is_worth_it = density.tiers_worth_keeping(events, [host_days], int(main.has_host_days))
             _keep_host_days(cursor, main, bool(is_worth_it), steps)
     scalar(cursor, SQL["note_review"])
