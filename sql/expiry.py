@@ -62,11 +62,11 @@ _WHAT_AND_REMEDY: dict[Need, tuple[str, str]] = {
 
 
 def quarter_floor(instant: int) -> int:
-    return instant - instant % EXPIRED.width
+    return EXPIRED.floor(instant)
 
 
 def quarter_ceiling(instant: int) -> int:
-    return instant + -instant % EXPIRED.width
+    return EXPIRED.ceiling(instant)
 
 
 class DetailExpiredError(InvalidInputError):

@@ -23,8 +23,11 @@ class Tier:
     def slot(self, instant: int) -> int:
         return (instant - SLOT_ORIGIN) // self.width
 
+    def start_of(self, slot: int) -> int:
+        return SLOT_ORIGIN + slot * self.width
+
     def floor(self, instant: int) -> int:
-        return instant - (instant - SLOT_ORIGIN) % self.width
+        return self.start_of(self.slot(instant))
 
     def ceiling(self, instant: int) -> int:
         return self.floor(instant + self.width - 1)

@@ -33,7 +33,7 @@ from timebuckets.sql.query.sources import (
 from timebuckets.sql.query.statement import run_steps
 from timebuckets.sql.query.totals import MERGES, merged
 from timebuckets.sql.store import Page, Selection
-from timebuckets.sql.tiers import DAYS, HOURS, QUARTERS, SLOT_ORIGIN, Span, Tier
+from timebuckets.sql.tiers import DAYS, HOURS, QUARTERS, Span, Tier
 
 T = TypeVar("T")
 
@@ -154,7 +154,7 @@ def scan_expired(selection: Selection, session: Session) -> Page:
         horizon=QUARTERS.slot(state.horizon),
         rows=PAGE_ROWS,
     )
-    reached = selection.end if count < PAGE_ROWS else SLOT_ORIGIN + (last + 1) * QUARTERS.width
+    reached = selection.end if count < PAGE_ROWS else QUARTERS.start_of(last + 1)
     rows = matching(expired, replace(selection, end=reached))
 
     def read(table: str, schema: pa.Schema) -> pa.Table:

@@ -192,7 +192,7 @@ def compare_days(days: Span, session: Session) -> tuple[list[Mismatch], Span | N
             lasting &= set(_differences(session, summary, days) if lasting else ())
         if lasting:
             mismatches.append(Mismatch(summary.tier.table, len(lasting)))
-            times += [SLOT_ORIGIN + slot * summary.tier.width for slot, *_ in lasting]
+            times += [summary.tier.start_of(slot) for slot, *_ in lasting]
             times += days if len(lasting) >= _MOST_DIFFERENCES // 2 else ()
     return mismatches, (min(times), min(max(times) + DAY, days[1])) if times else None
 

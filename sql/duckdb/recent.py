@@ -10,7 +10,7 @@ from timebuckets.sql.duckdb.summaries import ROWS_PER_STEP, all_tiers
 from timebuckets.sql.duckdb.tiers import SQL, Tiers
 from timebuckets.sql.expiry import EXPIRED
 from timebuckets.sql.query.sources import times_within
-from timebuckets.sql.tiers import SLOT_ORIGIN, Tier
+from timebuckets.sql.tiers import Tier
 
 # By the column that has a tier's start. Minutes reach back far enough for a comparison with the
 # week before.
@@ -29,7 +29,7 @@ def _each(tiers: Tiers) -> list[tuple[Tier, str, int | None]]:
 def _end_of_expired(cursor: Cursor) -> int:
     """No start may lie before this, since a repair could not put expired events back."""
     last = scalar(cursor, SQL["last_expired_slot"])
-    return SLOT_ORIGIN + (0 if last is None else (last + 1) * EXPIRED.width)
+    return EXPIRED.start_of(0 if last is None else last + 1)
 
 
 def step(cursor: Cursor, now: int) -> bool:

@@ -10,7 +10,7 @@ from timebuckets.sql.duckdb.session import DIALECT, Cursor, scalar, transaction
 from timebuckets.sql.duckdb.tiers import SQL, Tiers
 from timebuckets.sql.duckdb.totals import TotalsTiers
 from timebuckets.sql.query.sources import times_within
-from timebuckets.sql.tiers import DAYS, QUARTERS, SLOT_ORIGIN, TIERS
+from timebuckets.sql.tiers import DAYS, QUARTERS, TIERS
 
 _DAYS_AT_ONCE = 32
 
@@ -68,7 +68,7 @@ def _empty(cursor: Cursor, tiers: Tiers) -> None:
 
 def _fill(cursor: Cursor, tiers: Tiers, steps: range) -> None:
     for day in steps if tiers.each() else ():
-        start, end = (SLOT_ORIGIN + slot * DAYS.width for slot in (day, day + steps.step))
+        start, end = DAYS.start_of(day), DAYS.start_of(day + steps.step)
         within = times_within(DIALECT, start, end)
         tiers.add_events(cursor, f"Batch <= {tiers.watermark} AND {within}")
         tiers.add_expired(cursor, QUARTERS.slots(start, end))

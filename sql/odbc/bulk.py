@@ -28,7 +28,6 @@ from timebuckets.sql.query.dialect import marked
 from timebuckets.sql.query.listing import decode_tags
 from timebuckets.sql.query.totals import summed_value
 from timebuckets.sql.store import IdempotencyRecord, Page, Selection
-from timebuckets.sql.tiers import SLOT_ORIGIN
 
 ROWS_AT_ONCE = 10_000
 EXPIRED_ROWS_AT_ONCE = 2000  # below what makes SQL Server lock the whole table
@@ -43,10 +42,6 @@ class Chunk(NamedTuple):
 
     events: int
     last_second: int
-
-
-def _start_of(slot: int) -> int:
-    return SLOT_ORIGIN + slot * expiry.EXPIRED.width
 
 
 def _event_rows(session: Session, selection: Selection) -> list[str]:
@@ -105,7 +100,9 @@ async def delete_expired(selection: Selection, session: Session) -> int | None:
         return 0
     [(count, first, last)] = await delete(table=_EXPIRED)
     if count:
-        await summaries.mark_stale(session, _start_of(first), _start_of(last + 1))
+        await summaries.mark_stale(
+            session, expiry.EXPIRED.start_of(first), expiry.EXPIRED.start_of(last + 1)
+        )
         return int(count)
     return 0 if await _has_any(session, _EXPIRED, where) else None
 
@@ -192,7 +189,7 @@ async def scan_expired(selection: Selection, session: Session) -> Page:
             most=ROWS_AT_ONCE,
         )
         if len(rows) >= ROWS_AT_ONCE:
-            reached = min(reached, _start_of(rows[-1][0] + 1))
+            reached = min(reached, expiry.EXPIRED.start_of(rows[-1][0] + 1))
         found.append(await asyncio.to_thread(_as_table, rows, schema))
     is_reached = pc.field("Slot") <= expiry.EXPIRED.slot(reached - 1)
     return Page(expiry.Totals(*(rows.filter(is_reached) for rows in found)), reached)
@@ -219,6 +216,8 @@ async def append_expired(
         await session.run("insert_series", as_json([{"h": h, "e": e} for h, e in sorted(series)]))
         await session.run("insert_expired", await asyncio.to_thread(_encode_totals, rows))
         first, last = pc.min_max(rows["Slot"]).as_py().values()
-        await summaries.mark_stale(session, _start_of(first), _start_of(last + 1))
+        await summaries.mark_stale(
+            session, expiry.EXPIRED.start_of(first), expiry.EXPIRED.start_of(last + 1)
+        )
     if rows := totals.tags:
         await session.run("insert_expired_tags", await asyncio.to_thread(_encode_totals, rows))

@@ -114,9 +114,7 @@ async def kept_tiers(session: Session) -> KeptTiers:
     )
     reached = None if slot is None else from_hour_slot(slot)
     details = recent.Details.of(*more) if session.dialect.has_detail_tiers else None
-    until = (
-        ALL_TIME[0] if last_expired is None else SLOT_ORIGIN + (last_expired + 1) * QUARTERS.width
-    )
+    until = ALL_TIME[0] if last_expired is None else QUARTERS.start_of(last_expired + 1)
     return KeptTiers(TIERS[:kept], TIERS[:ready], reached, events_until_review <= 0, until, details)
 
 

@@ -20,6 +20,7 @@ from timebuckets.sql.query.shape import Shape
 from timebuckets.sql.query.totals import COUNTS, merge_of
 
 STORED: tuple[Total, ...] = get_args(Total)
+KEYS = {"Bucket": pa.int64(), "Series": pa.int64()}  # of a statement whose series are numbered
 
 _SUM, _EXTREMES = Aggregate("Total"), (Aggregate("Smallest"), Aggregate("Largest"))
 _MERGES: dict[str, tuple[np.ufunc, float]] = {
@@ -101,6 +102,11 @@ class Columns:
             divisor = self.found[stat.divisor]
             values = values / np.where(divisor > 0, divisor, np.nan)
         return values
+
+
+def series_positions(table: pa.Table, kept: Sequence[Labels]) -> Integers:
+    """A statement numbers the kept series from 1 and the rest 0. Here the rest goes last."""
+    return np.asarray((table["Series"].to_numpy() - 1) % (len(kept) + 1))
 
 
 def most_kept(request: Aggregation) -> int:

@@ -22,7 +22,6 @@ from timebuckets.sql.query.statement import Steps, fetch
 _MOST_BUCKETS_IN_ONE_PASS = 20_000  # where the number of series is not known
 _MOST_MEMBERS = 20_000
 _MOST_HOSTS_APART = 50
-_KEYS = {"Bucket": pa.int64(), "Series": pa.int64()}
 
 _Totals = tuple[list[Series], cells.Columns]
 
@@ -183,9 +182,9 @@ def _cells_of(
     compiler = _compiler(shape, sources, kept)
     assert compiler
     rows = compiler.binned_percentiles() if is_binned else compiler.totals()
-    columns = _KEYS | cells.types(shape)
+    columns = cells.KEYS | cells.types(shape)
     table = yield from fetch(sources.dialect, rows, columns, request.most_cells + 1)
-    return cells.Columns.of(shape, table, (table["Series"].to_numpy() - 1) % (len(kept) + 1))
+    return cells.Columns.of(shape, table, cells.series_positions(table, kept))
 
 
 def _split_by_host(
@@ -220,7 +219,7 @@ def _in_two_passes(request: Aggregation, shape: Shape, sources: Sources) -> Step
     kept, rest, events = yield from _choose(request, sources)
     series = cells.as_series(request, kept) + ([rest] if rest else [])
     if not events:
-        nothing = pa.schema((_KEYS | cells.types(shape)).items()).empty_table()
+        nothing = pa.schema((cells.KEYS | cells.types(shape)).items()).empty_table()
         return series, cells.Columns.of(shape, nothing)
     of_value = next((part for part in shape.parts if part.in_bins), None)
     in_bins = of_value and (yield from percentiles.in_bins_if_better(of_value, events, sources))

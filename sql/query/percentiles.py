@@ -15,7 +15,7 @@ from timebuckets.core.clock import Integers
 from timebuckets.core.query.measures import Aggregate, Total
 from timebuckets.core.query.model import Labels
 from timebuckets.sql.query import extents, packed
-from timebuckets.sql.query.cells import Columns
+from timebuckets.sql.query.cells import KEYS, Columns, series_positions
 from timebuckets.sql.query.compiler import Compiler, scans_of
 from timebuckets.sql.query.planner import plan
 from timebuckets.sql.query.shape import Shape
@@ -29,7 +29,6 @@ TOTALS_NEEDED: tuple[Total, ...] = ("Valued", "Smallest", "Largest")
 
 _BINS_PER_E, _BIN_OF_ONE = 101, 80_000  # as in the statement `bin`
 _SPARE_BINS = 4
-_KEYS = {"Bucket": pa.int64(), "Series": pa.int64()}
 
 _Bins = list[NDArray[np.float64]]  # for each percentile, its bin in each cell; NaN without values
 
@@ -88,7 +87,7 @@ class _Search:
     def _in_cells(self, table: pa.Table) -> tuple[Integers, pa.Table]:
         """Each row's place among the cells. Only a store with no snapshot has rows to leave out."""
         width = len(self._kept) + 1
-        series = (table["Series"].to_numpy() - 1) % width  # the rest, 0, goes last
+        series = series_positions(table, self._kept)
         places = pc.index_in(table["Bucket"].to_numpy() * width + series, self._cells)
         if places.null_count:
             table, places = table.filter(places.is_valid()), places.drop_null()
@@ -101,7 +100,7 @@ class _Search:
         shape, sources = self._shape, self._sources
         rows = self._compiler(shape, _scans(shape, sources)).bins_of_percentiles()
         names = [shape.column(each) for each in shape.derived]
-        columns, most = _KEYS | dict.fromkeys(names, pa.float64()), 2 * len(self._cells) + 1000
+        columns, most = KEYS | dict.fromkeys(names, pa.float64()), 2 * len(self._cells) + 1000
         cells, table = self._in_cells((yield from fetch(sources.dialect, rows, columns, most)))
         found = [np.full(len(self._cells), np.nan) for _ in names]
         for bins, name in zip(found, names, strict=True):
@@ -168,11 +167,11 @@ class _Search:
 
     def _rows(self, shape: Shape, tails: Integers) -> Steps[pa.Table | None]:
         dialect, scans = self._sources.dialect, _scans(shape, self._sources)
-        wanted = _KEYS | packed.COLUMNS | ({} if dialect.has_snapshots else {"Valued": pa.int64()})
+        wanted = KEYS | packed.COLUMNS | ({} if dialect.has_snapshots else {"Valued": pa.int64()})
         tables = [pa.schema(wanted.items()).empty_table()]
         if of_events := [scan for scan in scans if not scan.is_packed]:
             rows, most = self._compiler(shape, of_events).bins(), MOST_BINS_AT_ONCE // 6
-            columns = _KEYS | {"Bin": pa.int32(), "Events": pa.int64()}
+            columns = KEYS | {"Bin": pa.int32(), "Events": pa.int64()}
             table = yield from fetch(dialect, rows, columns, most + 1)
             if len(table) > most:
                 return None
